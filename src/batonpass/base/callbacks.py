@@ -1,0 +1,58 @@
+"""Calling users' callbacks, which may be plain or async, and running them side by side."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
+MaybeAwaitable: TypeAlias = Awaitable[T] | T
+
+
+async def resolved(value: MaybeAwaitable[T]) -> T:
+    return await value if inspect.isawaitable(value) else value
+
+
+def accepts(callback: Callable[..., Any], count: int) -> bool:
+    """Whether `callback` can be called with `count` positional arguments."""
+    try:
+        inspect.signature(callback).bind(*[None] * count)
+    except TypeError:
+        return False
+    return True
+
+
+def name_of(callback: Any) -> str:
+    return getattr(callback, "__name__", type(callback).__name__)
+
+
+async def gather(work: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
+    """Results in order. On the first failure, cancels the rest and waits for them."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        await cancel(*tasks)
+        raise
+
+
+async def cancel(*tasks: asyncio.Future[Any]) -> None:
+    """Cancels `tasks` and waits until they have ended, discarding their outcomes."""
+    for task in tasks:
+        if not (isinstance(task, asyncio.Task) and task.cancelling()):
+            task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
+    """Finishes `work` even if the caller is cancelled; the cancellation follows it."""
+    task = asyncio.ensure_future(work)
+    interruption = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            interruption = error
+    if interruption and (task.cancelled() or not task.exception()):
+        raise interruption
+    return task.result()

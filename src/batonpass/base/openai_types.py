@@ -1,0 +1,87 @@
+"""Between our plain dicts and the `openai` package's objects.
+
+Importing `openai` takes half a second, so it happens only when a program asks for an object.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Generic, TypeVar, get_args
+
+T = TypeVar("T")
+
+
+def to_dict(value: Any) -> dict[str, Any]:
+    """`value` itself if it is a dict, else the fields that were set on the object."""
+    if isinstance(value, dict):
+        return value
+    fields: dict[str, Any] = value.model_dump(exclude_unset=True, by_alias=True, warnings=False)
+    if "type" not in fields and hasattr(value, "type"):
+        fields["type"] = value.type
+    return fields
+
+
+@cache
+def _classes_by_type(union_name: str) -> dict[str, Any]:
+    from openai.types import responses
+
+    members = get_args(get_args(getattr(responses, union_name))[0])
+    return {
+        tag: member for member in members for tag in get_args(member.model_fields["type"].annotation)
+    }
+
+
+def _build(cls: Any, fields: dict[str, Any]) -> Any:
+    try:
+        return cls.model_validate(fields)
+    except ValueError:
+        # Servers omit required fields and add enum values; the official client tolerates both.
+        return cls.model_construct(**fields)
+
+
+def _to_object(union_name: str, fields: Any) -> Any:
+    if not isinstance(fields, dict):
+        return fields
+    if cls := _classes_by_type(union_name).get(fields.get("type", "message")):
+        return _build(cls, fields)
+    from openai import BaseModel
+
+    return BaseModel.model_construct(**fields)
+
+
+def to_output_item(item: Any) -> Any:
+    return _to_object("ResponseOutputItem", item)
+
+
+def to_stream_event(event: Any) -> Any:
+    return _to_object("ResponseStreamEvent", event)
+
+
+def to_response(response: Any) -> Any:
+    from openai.types.responses import Response
+
+    return _build(Response, response) if isinstance(response, dict) else response
+
+
+class Lazy(Generic[T]):
+    """A required dataclass field that is passed through `convert` when it is first read.
+
+    The value as it stands, converted or not, is the attribute `_<name>`.
+    """
+
+    def __init__(self, convert: Callable[[Any], Any]) -> None:
+        self._convert = convert
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._stored = f"_{name}"
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            raise AttributeError(self._stored[1:])  # tells `dataclass` that there is no default
+        value: T = self._convert(instance.__dict__[self._stored])
+        instance.__dict__[self._stored] = value
+        return value
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        instance.__dict__[self._stored] = value

@@ -1,0 +1,1 @@
+"""The `batonpass` command: one module for each subcommand."""

@@ -1,0 +1,48 @@
+"""The entry point. A command's module is imported only when that command is wanted."""
+
+import importlib
+
+import click
+
+from batonpass.base.errors import AgentsException, UserError
+from batonpass.base.version import __version__
+
+_COMMANDS = (
+    "demo",
+    "chat",
+    "studio",
+    "traces",
+    "sessions",
+    "eval",
+    "check",
+    "graph",
+    "replay",
+    "worker",
+    "runs",
+    "doctor",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"batonpass.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except (AgentsException, ImportError) as error:
+            failure = click.ClickException(str(error))
+            failure.exit_code = 2 if isinstance(error, UserError | ImportError) else 1
+            raise failure from error
+
+
+@click.group(cls=_Commands)
+@click.version_option(__version__, prog_name="batonpass")
+def main() -> None:
+    """Run, inspect and test multi-agent programs."""

@@ -1,0 +1,1 @@
+"""Conversation items, and the rules that keep a list of them valid."""

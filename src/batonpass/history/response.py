@@ -1,0 +1,42 @@
+"""One answer from a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, cast
+
+from batonpass.base import jsonio
+from batonpass.base.openai_types import Lazy, to_output_item
+from batonpass.base.usage import Usage
+from batonpass.history.items import Item, TResponseInputItem, to_items
+
+if TYPE_CHECKING:
+    from openai.types.responses import ResponseOutputItem
+
+
+def _to_objects(output: list[Any]) -> list[Any]:
+    if any(isinstance(item, dict) for item in output):
+        return [to_output_item(item) for item in output]
+    return output
+
+
+@dataclass
+class ModelResponse:
+    """A model's output items, given as dicts or `openai` objects, and what they cost."""
+
+    output: Lazy[list[ResponseOutputItem]] = Lazy(_to_objects)
+    usage: Usage  # type: ignore[misc]  # `output` has no default
+    response_id: str | None  # type: ignore[misc]
+    request_id: str | None = None
+    raw_usage: dict[str, Any] | None = None
+    incomplete_reason: str | None = field(default=None, kw_only=True)
+    """Why the answer was cut short, such as "max_output_tokens"; None if it is whole."""
+
+    @property
+    def items(self) -> list[Item]:
+        """The output as plain dicts. Unlike `output`, this does not import `openai`."""
+        return to_items(vars(self)["_output"])
+
+    def to_input_items(self) -> list[TResponseInputItem]:
+        """A copy of the output that can be sent back as input."""
+        return cast("list[TResponseInputItem]", jsonio.copy(self.items))

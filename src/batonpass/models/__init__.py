@@ -1,0 +1,1 @@
+"""The model interface, and one adapter for each wire format."""

@@ -1,0 +1,172 @@
+"""What the run loop asks of a model."""
+
+from __future__ import annotations
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from batonpass.base.openai_types import to_stream_event
+from batonpass.history.items import Item, TResponseInputItem, to_items
+
+if TYPE_CHECKING:
+    from openai.types.responses import ResponseStreamEvent
+
+    from batonpass.agent.handoff import Handoff
+    from batonpass.agent.output_schema import AgentOutputSchemaBase
+    from batonpass.agent.retry import ModelRetryAdvice, ModelRetryAdviceRequest
+    from batonpass.agent.settings import ModelSettings
+    from batonpass.agent.tool import Tool
+    from batonpass.history.response import ModelResponse
+
+
+class ModelTracing(enum.Enum):
+    """Whether a model should record a span, and whether that may hold content."""
+
+    DISABLED = 0
+    ENABLED = 1
+    ENABLED_WITHOUT_DATA = 2
+
+    def is_disabled(self) -> bool:
+        return self is ModelTracing.DISABLED
+
+    def include_data(self) -> bool:
+        return self is ModelTracing.ENABLED
+
+
+@dataclass(slots=True)
+class ModelRequest:
+    """The arguments of `Model.get_response`, as one value."""
+
+    system_instructions: str | None
+    input: list[Item]
+    model_settings: ModelSettings
+    tools: list[Tool]
+    output_schema: AgentOutputSchemaBase | None
+    handoffs: list[Handoff[Any, Any]]
+    tracing: ModelTracing
+    previous_response_id: str | None = None
+    conversation_id: str | None = None
+    prompt: Any = None
+
+
+class Model(ABC):
+    """Subclass this to run agents on a model that no adapter covers."""
+
+    @property
+    def chain_scope(self) -> str | None:
+        """Names the server that honours this model's response ids; None if there is none.
+
+        A `previous_response_id` is only sent to a model with the scope that issued it.
+        """
+        return ""
+
+    @abstractmethod
+    async def get_response(
+        self,
+        system_instructions: str | None,
+        input: str | list[TResponseInputItem],
+        model_settings: ModelSettings,
+        tools: list[Tool],
+        output_schema: AgentOutputSchemaBase | None,
+        handoffs: list[Handoff[Any, Any]],
+        tracing: ModelTracing,
+        *,
+        previous_response_id: str | None,
+        conversation_id: str | None,
+        prompt: Any,
+    ) -> ModelResponse:
+        """The model's whole answer."""
+
+    @abstractmethod
+    def stream_response(
+        self,
+        system_instructions: str | None,
+        input: str | list[TResponseInputItem],
+        model_settings: ModelSettings,
+        tools: list[Tool],
+        output_schema: AgentOutputSchemaBase | None,
+        handoffs: list[Handoff[Any, Any]],
+        tracing: ModelTracing,
+        *,
+        previous_response_id: str | None,
+        conversation_id: str | None,
+        prompt: Any,
+    ) -> AsyncIterator[ResponseStreamEvent]:
+        """The answer as Responses events, the last of which is `response.completed`."""
+
+    def get_default_model_settings(self) -> ModelSettings | None:
+        """The settings to use for an agent that sets none."""
+        return None
+
+    def get_retry_advice(self, request: ModelRetryAdviceRequest) -> ModelRetryAdvice | None:
+        """What the provider says about retrying a failed call."""
+        return None
+
+    async def close(self) -> None:  # noqa: B027
+        """Releases what the model holds."""
+
+
+class NativeModel(Model):
+    """A model that works in plain dicts, so that using it does not import `openai`."""
+
+    @abstractmethod
+    async def respond(self, request: ModelRequest) -> ModelResponse:
+        """The model's whole answer."""
+
+    @abstractmethod
+    def events(self, request: ModelRequest) -> AsyncGenerator[dict[str, Any], None]:
+        """The answer as Responses events."""
+
+    async def get_response(
+        self,
+        system_instructions: str | None,
+        input: str | list[TResponseInputItem],
+        model_settings: ModelSettings,
+        tools: list[Tool],
+        output_schema: AgentOutputSchemaBase | None,
+        handoffs: list[Handoff[Any, Any]],
+        tracing: ModelTracing,
+        previous_response_id: str | None = None,
+        conversation_id: str | None = None,
+        prompt: Any = None,
+    ) -> ModelResponse:
+        offer = model_settings, tools, output_schema, handoffs, tracing
+        server_state = previous_response_id, conversation_id, prompt
+        return await self.respond(
+            ModelRequest(system_instructions, to_items(input), *offer, *server_state)
+        )
+
+    async def stream_response(
+        self,
+        system_instructions: str | None,
+        input: str | list[TResponseInputItem],
+        model_settings: ModelSettings,
+        tools: list[Tool],
+        output_schema: AgentOutputSchemaBase | None,
+        handoffs: list[Handoff[Any, Any]],
+        tracing: ModelTracing,
+        previous_response_id: str | None = None,
+        conversation_id: str | None = None,
+        prompt: Any = None,
+    ) -> AsyncIterator[ResponseStreamEvent]:
+        offer = model_settings, tools, output_schema, handoffs, tracing
+        server_state = previous_response_id, conversation_id, prompt
+        request = ModelRequest(system_instructions, to_items(input), *offer, *server_state)
+        async with aclosing(self.events(request)) as events:
+            async for event in events:
+                yield to_stream_event(event)
+
+
+class ModelProvider(ABC):
+    """Turns a model's name into a `Model`."""
+
+    @abstractmethod
+    def get_model(self, model_name: str | None) -> Model:
+        """The model called `model_name`, or the provider's default for None."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Releases what the provider holds."""
