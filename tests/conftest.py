@@ -1,4 +1,5 @@
 import os
+import socket
 import tempfile
 
 import pytest
@@ -21,7 +22,10 @@ def pytest_configure(config: pytest.Config):
     """Keeps tests, and the processes they start, away from real providers and real traces."""
     for name in [name for name in os.environ if name.startswith(_PROVIDER_PREFIXES)]:
         del os.environ[name]
-    os.environ["OPENAI_BASE_URL"] = "http://127.0.0.1:9/v1"
+    refusing = socket.socket()  # bound and never listening: a stray request fails at once
+    refusing.bind(("127.0.0.1", 0))
+    config.add_cleanup(refusing.close)
+    os.environ["OPENAI_BASE_URL"] = f"http://127.0.0.1:{refusing.getsockname()[1]}/v1"
     home = tempfile.TemporaryDirectory(prefix="batonpass-tests-", ignore_cleanup_errors=True)
     config.add_cleanup(home.cleanup)
     os.environ["BATONPASS_HOME"] = home.name
