@@ -1,0 +1,46 @@
+# Each target does its own set-up: all it needs is Python 3.11 or later.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+UV := $(BIN)/uv
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt
+DEV := $(VENV)/.has-dev
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+
+.PHONY: demo
+demo: $(VENV)/.has-local ## Run the support desk; needs no API key
+	$(BIN)/batonpass demo
+
+.PHONY: test
+test: $(DEV) ## Run the tests; ARGS="-k handoff" goes to pytest
+	$(BIN)/pytest $(ARGS)
+
+.PHONY: check
+check: $(DEV) ## Check style, types and layering
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Versions that are already pinned stay, unless ARGS=--upgrade.
+.PHONY: constraints
+constraints: | $(UV) ## Pin the dependencies of pyproject.toml in constraints.txt
+	$(UV) pip compile --quiet pyproject.toml --extra all --group dev --output-file constraints.txt \
+		--universal --python-version 3.11 --no-annotate --custom-compile-command "make constraints" $(ARGS)
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one: make PYTHON=python3.11 $(MAKECMDGOALS)")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+$(VENV)/.has-local: pyproject.toml constraints.txt | $(UV)
+	$(INSTALL) --editable ".[local]"
+	@touch $@
+
+$(DEV): pyproject.toml constraints.txt | $(UV)
+	$(INSTALL) --editable ".[all]" --group dev
+	@touch $@
