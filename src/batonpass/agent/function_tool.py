@@ -1,0 +1,177 @@
+"""The decorator that makes a tool of a Python function."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+
+from batonpass.agent.function_schema import FuncSchema, function_schema
+from batonpass.agent.tool import (
+    FunctionTool,
+    FunctionToolCustomDataExtractor,
+    ToolApprovalRule,
+    ToolCaller,
+    ToolErrorFunction,
+    ToolInvoker,
+    ToolSwitch,
+    ToolTimeoutBehavior,
+    default_tool_error_function,
+    with_failure_handler,
+)
+from batonpass.agent.tool_arguments import validate_arguments
+from batonpass.base.callbacks import resolved
+from batonpass.base.errors import UserError
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+    from batonpass.agent.context import ToolContext
+    from batonpass.agent.docstring import DocstringStyle
+    from batonpass.agent.tool_guardrail import ToolInputGuardrail, ToolOutputGuardrail
+
+
+class _Options(TypedDict, total=False):
+    name_override: str | None
+    description_override: str | None
+    docstring_style: DocstringStyle | None
+    use_docstring_info: bool
+    failure_error_function: ToolErrorFunction | None
+    strict_mode: bool | None
+    is_enabled: ToolSwitch
+    needs_approval: ToolApprovalRule
+    tool_input_guardrails: list[ToolInputGuardrail[Any]] | None
+    tool_output_guardrails: list[ToolOutputGuardrail[Any]] | None
+    timeout: float | None
+    timeout_behavior: ToolTimeoutBehavior
+    timeout_error_function: ToolErrorFunction | None
+    defer_loading: bool
+    custom_data_extractor: FunctionToolCustomDataExtractor | None
+    allowed_callers: list[ToolCaller] | None
+    output_type: Any
+    output_json_schema: dict[str, Any] | None
+    idempotent: bool
+
+
+@overload
+def function_tool(func: Callable[..., Any], **options: Unpack[_Options]) -> FunctionTool: ...
+@overload
+def function_tool(
+    func: None = None, **options: Unpack[_Options]
+) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+def function_tool(
+    func: Callable[..., Any] | None = None,
+    *,
+    name_override: str | None = None,
+    description_override: str | None = None,
+    docstring_style: DocstringStyle | None = None,
+    use_docstring_info: bool = True,
+    failure_error_function: ToolErrorFunction | None = default_tool_error_function,
+    strict_mode: bool | None = None,
+    is_enabled: ToolSwitch = True,
+    needs_approval: ToolApprovalRule = False,
+    tool_input_guardrails: list[ToolInputGuardrail[Any]] | None = None,
+    tool_output_guardrails: list[ToolOutputGuardrail[Any]] | None = None,
+    timeout: float | None = None,
+    timeout_behavior: ToolTimeoutBehavior = "error_as_result",
+    timeout_error_function: ToolErrorFunction | None = None,
+    defer_loading: bool = False,
+    custom_data_extractor: FunctionToolCustomDataExtractor | None = None,
+    allowed_callers: list[ToolCaller] | None = None,
+    output_type: Any = None,
+    output_json_schema: dict[str, Any] | None = None,
+    idempotent: bool = False,
+) -> FunctionTool | Callable[[Callable[..., Any]], FunctionTool]:
+    """Makes a tool of a function, described by its signature and its docstring.
+
+    A plain function runs in a worker thread. A first parameter typed `RunContextWrapper` or
+    `ToolContext` receives the context, and is hidden from the model.
+
+    Args:
+        failure_error_function: Turns an exception into the text that the model reads. With
+            None, the exception ends the run.
+        strict_mode: Whether the provider enforces the schema. By default it does wherever the
+            signature allows; True makes a signature that takes arbitrary keys an error.
+        timeout: Seconds for one call. Only an async function can be stopped, and have one.
+        output_type: A model, dataclass or TypedDict that the result is validated as.
+        idempotent: Whether a durable run may repeat a call that a crash interrupted.
+    """
+
+    def decorate(func: Callable[..., Any]) -> FunctionTool:
+        if not callable(func):
+            raise UserError(f"function_tool takes a function, not a {type(func).__name__}.")
+        schema = function_schema(
+            func,
+            docstring_style,
+            name_override,
+            description_override,
+            use_docstring_info,
+            strict_mode,
+        )
+        if timeout is not None and not _is_async(func):
+            raise ValueError(
+                f"Tool {schema.name!r} cannot have a timeout, as a thread cannot be stopped. "
+                "Define it with `async def`."
+            )
+        if output_type is not None and output_json_schema is not None:
+            raise UserError(
+                f"Give tool {schema.name!r} output_type or output_json_schema, not both."
+            )
+        output = _adapter(output_type)
+        tool = FunctionTool(
+            schema.name,
+            schema.description or "",
+            schema.params_json_schema,
+            with_failure_handler(_invoker(func, schema, output), failure_error_function),
+            schema.strict_json_schema,
+            is_enabled,
+            tool_input_guardrails,
+            tool_output_guardrails,
+            needs_approval,
+            timeout,
+            timeout_behavior,
+            timeout_error_function,
+            defer_loading,
+            custom_data_extractor=custom_data_extractor,
+            allowed_callers=allowed_callers,
+            output_json_schema=(
+                output.json_schema(mode="serialization") if output else output_json_schema
+            ),
+            idempotent=idempotent,
+            takes_context=schema.takes_context,
+        )
+        tool.__wrapped__ = func  # type: ignore[attr-defined]
+        return tool
+
+    return decorate if func is None else decorate(func)
+
+
+def _adapter(output_type: Any) -> TypeAdapter[Any] | None:
+    from pydantic import TypeAdapter
+
+    return None if output_type is None else TypeAdapter(output_type)
+
+
+def _is_async(func: Any) -> bool:
+    return inspect.iscoroutinefunction(func) or inspect.iscoroutinefunction(type(func).__call__)
+
+
+def _invoker(
+    func: Callable[..., Any], schema: FuncSchema, output: TypeAdapter[Any] | None
+) -> ToolInvoker:
+    validate = schema.params_pydantic_model.model_validate
+    is_async = _is_async(func)
+
+    async def invoke(ctx: ToolContext[Any], input: str) -> Any:
+        args, kwargs = schema.to_call_args(validate_arguments(validate, input))
+        if schema.takes_context:
+            args.insert(0, ctx)
+        if is_async:
+            result = await func(*args, **kwargs)
+        else:
+            # A plain decorator around an async function hands back its coroutine.
+            result = await resolved(await asyncio.to_thread(func, *args, **kwargs))
+        return output.validate_python(result) if output else result
+
+    return invoke

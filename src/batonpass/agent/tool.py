@@ -1,0 +1,210 @@
+"""The tools that a run executes, and what the model is told when one fails."""
+
+from __future__ import annotations
+
+import copy
+import enum
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+from batonpass.agent.hosted import HostedTool
+from batonpass.agent.names import legal_name
+from batonpass.agent.strict_schema import Schema, check_limits, ensure_strict_json_schema
+from batonpass.agent.tool_arguments import InvalidToolArguments
+from batonpass.base.callbacks import MaybeAwaitable, resolved
+from batonpass.base.errors import RunAborted, UserError
+from batonpass.base.log import logger
+from batonpass.tracing import get_current_span
+
+if TYPE_CHECKING:
+    from mcp.types import ToolAnnotations
+
+    from batonpass.agent.context import RunContextWrapper, ToolContext
+    from batonpass.agent.tool_guardrail import ToolInputGuardrail, ToolOutputGuardrail
+    from batonpass.history.run_items import RunItem, ToolApprovalItem
+
+ToolInvoker: TypeAlias = Callable[["ToolContext[Any]", str], Awaitable[Any]]
+ToolErrorFunction: TypeAlias = Callable[["RunContextWrapper[Any]", Exception], MaybeAwaitable[str]]
+ToolSwitch: TypeAlias = bool | Callable[["RunContextWrapper[Any]", Any], MaybeAwaitable[bool]]
+ToolApprovalRule: TypeAlias = (
+    bool | Callable[["RunContextWrapper[Any]", dict[str, Any], str], MaybeAwaitable[bool]]
+)
+ToolTimeoutBehavior: TypeAlias = Literal["error_as_result", "raise_exception"]
+ToolCaller: TypeAlias = Literal["direct", "programmatic"]
+FunctionToolCustomDataExtractor: TypeAlias = Callable[
+    ["FunctionToolCustomDataContext"], MaybeAwaitable[Mapping[str, Any] | None]
+]
+
+
+class ToolOriginType(enum.StrEnum):
+    FUNCTION = "function"
+    MCP = "mcp"
+    AGENT_AS_TOOL = "agent_as_tool"
+
+
+@dataclass(frozen=True)
+class ToolOrigin:
+    """What stands behind a function tool: a function, an MCP server or an agent."""
+
+    type: ToolOriginType
+    mcp_server_name: str | None = None
+    agent_name: str | None = None
+    agent_tool_name: str | None = None
+
+    def to_json_dict(self) -> dict[str, str]:
+        return {name: str(value) for name, value in vars(self).items() if value is not None}
+
+    @classmethod
+    def from_json_dict(cls, data: Any) -> ToolOrigin | None:
+        """The inverse of `to_json_dict`; None for anything else."""
+        if not isinstance(data, Mapping) or data.get("type") not in list(ToolOriginType):
+            return None
+        names = data.get("mcp_server_name"), data.get("agent_name"), data.get("agent_tool_name")
+        return cls(ToolOriginType(data["type"]), *names)
+
+
+@dataclass
+class FunctionTool:
+    """A tool that runs in this process. `function_tool` makes one from a Python function."""
+
+    name: str
+    """What the model calls it. A name that providers refuse is replaced by a legal one."""
+
+    description: str
+    params_json_schema: dict[str, Any]
+
+    on_invoke_tool: ToolInvoker
+    """Takes the context and the arguments as JSON text. An exception ends the run."""
+
+    strict_json_schema: bool = True
+    is_enabled: ToolSwitch = True
+    tool_input_guardrails: list[ToolInputGuardrail[Any]] | None = None
+    tool_output_guardrails: list[ToolOutputGuardrail[Any]] | None = None
+    needs_approval: ToolApprovalRule = False
+    timeout_seconds: float | None = None
+    timeout_behavior: ToolTimeoutBehavior = "error_as_result"
+    timeout_error_function: ToolErrorFunction | None = None
+    defer_loading: bool = False
+    _: KW_ONLY
+    custom_data_extractor: FunctionToolCustomDataExtractor | None = None
+    allowed_callers: list[ToolCaller] | None = None
+
+    output_json_schema: dict[str, Any] | None = None
+    """If set, the tool returns a JSON object, and the model is shown this schema for it."""
+
+    idempotent: bool = False
+    """Whether a durable run may repeat a call that a crash interrupted."""
+
+    takes_context: bool = field(default=True, repr=False)
+    """False if the tool is known not to see the run's context."""
+
+    origin: ToolOrigin = field(default=ToolOrigin(ToolOriginType.FUNCTION), repr=False)
+    mcp_annotations: ToolAnnotations | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self._check_timeout()
+        self._check_callers()
+        self.params_json_schema = self._checked(self.params_json_schema, self.strict_json_schema)
+        if self.output_json_schema is not None:
+            if self.output_json_schema.get("type") != "object":
+                raise UserError(
+                    f"The output of tool {self.name!r} must be a JSON object. "
+                    "Describe it with a pydantic model, a dataclass or a TypedDict."
+                )
+            self.output_json_schema = self._checked(self.output_json_schema, strict=True)
+        self.name = legal_name(self.name)
+
+    @property
+    def qualified_name(self) -> str:
+        return self.name
+
+    def _checked(self, schema: Schema, strict: bool) -> Schema:
+        try:
+            check_limits(schema)
+            return ensure_strict_json_schema(copy.deepcopy(schema)) if strict else schema
+        except UserError as error:
+            raise UserError(
+                f"Tool {self.name!r} has a schema that cannot be used. {error}"
+            ) from None
+
+    def _check_timeout(self) -> None:
+        seconds = self.timeout_seconds
+        if seconds is not None:
+            problem = f"The timeout of tool {self.name!r} must be a positive number of seconds."
+            if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+                raise TypeError(problem)
+            if not 0 < seconds < math.inf:
+                raise ValueError(problem)
+        if self.timeout_behavior not in (behaviors := get_args(ToolTimeoutBehavior)):
+            raise ValueError(f"timeout_behavior of tool {self.name!r} must be one of {behaviors}.")
+        if not (self.timeout_error_function is None or callable(self.timeout_error_function)):
+            raise TypeError(f"timeout_error_function of tool {self.name!r} must be a function.")
+
+    def _check_callers(self) -> None:
+        callers, known = self.allowed_callers, get_args(ToolCaller)
+        if callers is not None and not 0 < len(callers) == len(set(callers) & set(known)):
+            raise UserError(f"allowed_callers of tool {self.name!r} must list some of {known}.")
+
+
+Tool: TypeAlias = FunctionTool | HostedTool
+
+
+@dataclass
+class FunctionToolResult:
+    """One finished call, as a `tool_use_behavior` function sees it."""
+
+    tool: FunctionTool
+    output: Any
+    run_item: RunItem | None
+    interruptions: list[ToolApprovalItem] = field(default_factory=list)
+    agent_run_result: Any = None
+
+
+@dataclass(frozen=True)
+class FunctionToolCustomDataContext:
+    """What a `custom_data_extractor` is given."""
+
+    tool_context: ToolContext[Any]
+    tool: FunctionTool
+    output: Any
+    raw_item: Mapping[str, Any]
+
+
+def default_tool_error_function(ctx: RunContextWrapper[Any], error: Exception) -> str:
+    """Tells the model how to mend its arguments. Other errors may hold secrets, and stay hidden."""
+    if isinstance(error, InvalidToolArguments):
+        return error.message
+    return "An error occurred while running the tool."
+
+
+def with_failure_handler(
+    invoke: ToolInvoker, failure_error_function: ToolErrorFunction | None
+) -> ToolInvoker:
+    """`invoke`, with its exceptions turned into results. None lets them end the run."""
+    if failure_error_function is None:
+        return invoke
+
+    async def on_invoke_tool(ctx: ToolContext[Any], input: str) -> Any:
+        try:
+            return await invoke(ctx, input)
+        except RunAborted:
+            raise
+        except Exception as error:
+            result = await resolved(failure_error_function(ctx, error))
+            _report(ctx, error)
+            return result
+
+    return on_invoke_tool
+
+
+def _report(ctx: ToolContext[Any], error: Exception) -> None:
+    # A program that calls on_invoke_tool itself may pass any context, or none.
+    name, config = getattr(ctx, "tool_name", None), getattr(ctx, "run_config", None)
+    logger.warning("Tool %r failed with %s; the run goes on.", name, type(error).__name__)
+    if span := get_current_span():
+        shown = config is None or config.trace_include_sensitive_data
+        detail = str(error) if shown else "Tool execution failed. Error details are redacted."
+        data = {"tool_name": name, "error": detail}
+        span.set_error({"message": "Error running tool (non-fatal)", "data": data})
