@@ -1,0 +1,46 @@
+"""Which agents a conversation can reach, through handoffs and agents used as tools."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from batonpass.agent.agent import Agent
+from batonpass.agent.handoff import Handoff
+
+
+@dataclass(frozen=True)
+class Edge:
+    """One way from an agent to another."""
+
+    kind: Literal["handoff", "tool"]
+    tool_name: str
+    """What the model calls to go this way."""
+    target_name: str
+    target: Agent[Any] | None
+    """None for a `Handoff` built by hand, which only finds its agent when it is invoked."""
+
+
+def edges(agent: Agent[Any]) -> list[Edge]:
+    """The ways out of `agent`: its handoffs, then its agent tools, each in declared order."""
+    found = [
+        Edge("handoff", each.tool_name, each.agent_name, each.agent)
+        if isinstance(each, Handoff)
+        else Edge("handoff", Handoff.default_tool_name(each), each.name, each)
+        for each in agent.handoffs
+    ]
+    for tool in agent.tools:
+        if isinstance(target := getattr(tool, "agent", None), Agent):
+            found.append(Edge("tool", tool.name, target.name, target))
+    return found
+
+
+def reachable_agents(agent: Agent[Any]) -> list[Agent[Any]]:
+    """`agent` and all that it leads to, each once, nearest first and then in declared order."""
+    found, seen = [agent], {id(agent)}
+    for source in found:  # grows as it is walked
+        for edge in edges(source):
+            if edge.target and id(edge.target) not in seen:
+                seen.add(id(edge.target))
+                found.append(edge.target)
+    return found

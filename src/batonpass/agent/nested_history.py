@@ -1,0 +1,113 @@
+"""Nested history: after a handoff, the next agent reads the conversation as a transcript."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+from batonpass.base import jsonio
+from batonpass.history.items import Item, TResponseInputItem, to_items
+from batonpass.history.run_items import RunItem, ToolApprovalItem
+
+if TYPE_CHECKING:
+    from batonpass.agent.handoff import HandoffInputData
+
+HandoffHistoryMapper: TypeAlias = Callable[[list[TResponseInputItem]], list[TResponseInputItem]]
+
+_PREFACE = "This is a transcript of the conversation before it was handed to you:"
+_DEFAULT_WRAPPERS = "<CONVERSATION HISTORY>", "</CONVERSATION HISTORY>"
+_ONLY_IN_TRANSCRIPT = {"function_call", "function_call_output", "reasoning"}
+_NUMBERED = re.compile(r"\d+\. (.*)")
+_SPOKEN = re.compile(r"(?P<role>\w+)(?: \((?P<name>.*?)\))?: (?P<content>.*)")
+
+_wrappers = _DEFAULT_WRAPPERS
+
+
+def set_conversation_history_wrappers(*, start: str | None = None, end: str | None = None) -> None:
+    """Changes the lines that enclose a transcript. None leaves one as it is."""
+    global _wrappers
+    _wrappers = _wrappers[0] if start is None else start, _wrappers[1] if end is None else end
+
+
+def reset_conversation_history_wrappers() -> None:
+    global _wrappers
+    _wrappers = _DEFAULT_WRAPPERS
+
+
+def get_conversation_history_wrappers() -> tuple[str, str]:
+    return _wrappers
+
+
+def nest_handoff_history(
+    handoff_input_data: HandoffInputData, *, history_mapper: HandoffHistoryMapper | None = None
+) -> HandoffInputData:
+    """Replaces the next agent's input with a transcript; the run keeps its `new_items`.
+
+    By default the messages of the handoff's own turn stay as they are, between transcripts of
+    the rest. A `history_mapper` gets every item and returns the whole input.
+    """
+    data = handoff_input_data
+    earlier = [each for item in to_items(data.input_history) for each in _unnest(item)]
+    earlier += _as_input(data.pre_handoff_items)
+    this_turn = _as_input(data.new_items)
+    if history_mapper:
+        history = list(history_mapper(jsonio.copy(earlier + this_turn)))
+    else:
+        marked = [(item, True) for item in earlier]
+        marked += [(item, item.get("type") in _ONLY_IN_TRANSCRIPT) for item in this_turn]
+        history = []
+        for nested, group in groupby(marked, key=lambda pair: pair[1]):
+            stretch: list[Any] = [item for item, _ in group]
+            history += default_handoff_history_mapper(stretch) if nested else stretch
+        history = history or default_handoff_history_mapper([])
+    return data.clone(input_history=tuple(history), pre_handoff_items=(), input_items=())
+
+
+def default_handoff_history_mapper(
+    transcript: list[TResponseInputItem],
+) -> list[TResponseInputItem]:
+    """One assistant message that lists `transcript`, an item a line."""
+    lines = [f"{number}. {_line(item)}" for number, item in enumerate(to_items(transcript), 1)]
+    text = "\n".join([_PREFACE, _wrappers[0], *(lines or ["(nothing yet)"]), _wrappers[1]])
+    return [{"role": "assistant", "content": text}]
+
+
+def _as_input(items: tuple[RunItem, ...]) -> list[Item]:
+    sendable = (item for item in items if not isinstance(item, ToolApprovalItem))
+    return [cast(Item, item.to_input_item()) for item in sendable]
+
+
+def _line(item: Item) -> str:
+    role, content = item.get("role"), item.get("content") or ""
+    if role and isinstance(content, str) and item.get("content") != []:
+        line = f"{role} ({item['name']}): {content}" if item.get("name") else f"{role}: {content}"
+        # Text with a line break is quoted instead, so that it cannot pose as another item.
+        if "\n" not in line and "\r" not in line:
+            return line
+    shown = {key: value for key, value in item.items() if key != "provider_data"}
+    return json.dumps(shown, ensure_ascii=False, default=str)
+
+
+def _unnest(item: Item) -> list[Item]:
+    """The items that `item` lists if it is a transcript, so that transcripts never nest."""
+    content = item.get("content")
+    head, tail = f"{_PREFACE}\n{_wrappers[0]}\n", f"\n{_wrappers[1]}"
+    if item.get("role") != "assistant" or not isinstance(content, str):
+        return [item]
+    if not (content.startswith(head) and content.endswith(tail)):
+        return [item]
+    lines = content.removeprefix(head).removesuffix(tail).split("\n")
+    return [_parse(numbered[1]) for numbered in map(_NUMBERED.fullmatch, lines) if numbered]
+
+
+def _parse(line: str) -> Item:
+    if spoken := _SPOKEN.fullmatch(line):
+        return {key: value for key, value in spoken.groupdict().items() if value is not None}
+    try:
+        item = jsonio.decode(line)
+    except ValueError:
+        item = None
+    return item if isinstance(item, dict) else {"role": "assistant", "content": line}
