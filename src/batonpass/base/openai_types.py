@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 T = TypeVar("T")
 
@@ -64,24 +64,28 @@ def to_response(response: Any) -> Any:
     return _build(Response, response) if isinstance(response, dict) else response
 
 
-class Lazy(Generic[T]):
-    """A required dataclass field that is passed through `convert` when it is first read.
+class _LazyField:
+    def __init__(self, stored: str, convert: Callable[[Any], Any]) -> None:
+        self._stored, self._convert = stored, convert
 
-    The value as it stands, converted or not, is the attribute `_<name>`.
-    """
-
-    def __init__(self, convert: Callable[[Any], Any]) -> None:
-        self._convert = convert
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._stored = f"_{name}"
-
-    def __get__(self, instance: Any, owner: type | None = None) -> T:
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
             raise AttributeError(self._stored[1:])  # tells `dataclass` that there is no default
-        value: T = self._convert(instance.__dict__[self._stored])
-        instance.__dict__[self._stored] = value
+        value = instance.__dict__[self._stored] = self._convert(instance.__dict__[self._stored])
         return value
 
     def __set__(self, instance: Any, value: Any) -> None:
         instance.__dict__[self._stored] = value
+
+
+def lazy_field(name: str, convert: Callable[[Any], Any]) -> Callable[[type[T]], type[T]]:
+    """Makes a dataclass pass its field `name` through `convert` when it is read.
+
+    The value as it stands, converted or not, is the attribute `_<name>`.
+    """
+
+    def install(cls: type[T]) -> type[T]:
+        setattr(cls, name, _LazyField(f"_{name}", convert))
+        return cls
+
+    return install

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
 from batonpass.base import jsonio
-from batonpass.base.openai_types import Lazy, to_output_item
+from batonpass.base.openai_types import lazy_field, to_output_item
 from batonpass.base.usage import Usage
 from batonpass.history.items import Item, TResponseInputItem, to_items
 
@@ -20,13 +20,14 @@ def _to_objects(output: list[Any]) -> list[Any]:
     return output
 
 
+@lazy_field("output", _to_objects)
 @dataclass
 class ModelResponse:
     """A model's output items, given as dicts or `openai` objects, and what they cost."""
 
-    output: Lazy[list[ResponseOutputItem]] = Lazy(_to_objects)
-    usage: Usage  # type: ignore[misc]  # `output` has no default
-    response_id: str | None  # type: ignore[misc]
+    output: list[ResponseOutputItem]
+    usage: Usage
+    response_id: str | None
     request_id: str | None = None
     raw_usage: dict[str, Any] | None = None
     incomplete_reason: str | None = field(default=None, kw_only=True)

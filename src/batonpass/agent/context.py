@@ -1,0 +1,147 @@
+"""The wrapper through which a run's callbacks share its context."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic
+
+from typing_extensions import TypeVar
+
+from batonpass.base.errors import UserError
+from batonpass.base.openai_types import lazy_field, to_dict, to_output_item
+from batonpass.base.usage import Usage
+
+if TYPE_CHECKING:
+    from openai.types.responses import ResponseFunctionToolCall
+
+    from batonpass.agent.agent import AgentBase
+    from batonpass.history.items import TResponseInputItem
+    from batonpass.history.run_items import ToolApprovalItem
+    from batonpass.run.approvals import Approvals
+    from batonpass.run.config import RunConfig
+
+TContext = TypeVar("TContext", default=Any)
+
+
+@dataclass(eq=False)
+class RunContextWrapper(Generic[TContext]):
+    """Holds the object passed as `context=`, which is never sent to a model."""
+
+    context: TContext
+    usage: Usage = field(default_factory=Usage)
+    """The run's usage so far, over all its agents and agent tools."""
+    turn_input: list[TResponseInputItem] = field(default_factory=list)
+    tool_input: Any | None = None
+    """In an agent used as a tool with `parameters=`: the arguments it was called with."""
+    _approvals: Approvals | None = field(default=None, init=False, repr=False)
+
+    def _run_approvals(self) -> Approvals:
+        if self._approvals is None:
+            raise UserError("This context belongs to no run. Approve calls on result.to_state().")
+        return self._approvals
+
+    def approve_tool(self, approval_item: ToolApprovalItem, always_approve: bool = False) -> None:
+        """As `RunState.approve`."""
+        self._run_approvals().decide(approval_item, True, always=always_approve)
+
+    def reject_tool(
+        self,
+        approval_item: ToolApprovalItem,
+        always_reject: bool = False,
+        rejection_message: str | None = None,
+    ) -> None:
+        """As `RunState.reject`."""
+        self._run_approvals().decide(
+            approval_item, False, always=always_reject, message=rejection_message
+        )
+
+    def is_tool_approved(self, tool_name: str, call_id: str) -> bool | None:
+        """The verdict on a call; None if there is none yet."""
+        verdict = self._approvals and self._approvals.verdict_by_name(tool_name, call_id)
+        return verdict.approved if verdict else None
+
+    get_approval_status = is_tool_approved
+
+    def get_rejection_message(self, tool_name: str, call_id: str) -> str | None:
+        verdict = self._approvals and self._approvals.verdict_by_name(tool_name, call_id)
+        return verdict.message if verdict else None
+
+
+@dataclass(eq=False)
+class AgentHookContext(RunContextWrapper[TContext]):
+    """What an agent's start and end hooks get."""
+
+
+@lazy_field("tool_call", to_output_item)
+@dataclass(eq=False, init=False)
+class ToolContext(RunContextWrapper[TContext]):
+    """What a tool gets: the run's context, and the call that it is serving."""
+
+    tool_name: str = ""
+    tool_call_id: str = ""
+    tool_arguments: str = ""
+    tool_call: ResponseFunctionToolCall | None = None
+    tool_namespace: str | None = None
+    agent: AgentBase[Any] | None = None
+    run_config: RunConfig | None = field(default=None, repr=False)
+    idempotency_key: str = ""
+    """Unique to this run and call, and the same if the call is run again after a crash."""
+
+    def __init__(
+        self,
+        context: TContext,
+        usage: Usage | None = None,
+        tool_name: str | None = None,
+        tool_call_id: str | None = None,
+        tool_arguments: str | None = None,
+        tool_call: Any = None,
+        *,
+        tool_namespace: str | None = None,
+        agent: AgentBase[Any] | None = None,
+        run_config: RunConfig | None = None,
+        turn_input: list[TResponseInputItem] | None = None,
+        tool_input: Any | None = None,
+        idempotency_key: str | None = None,
+    ) -> None:
+        if tool_name is None or tool_call_id is None or tool_arguments is None:
+            raise ValueError("A ToolContext needs tool_name, tool_call_id and tool_arguments.")
+        super().__init__(context, usage or Usage(), turn_input or [], tool_input)
+        self.tool_name, self.tool_call_id = tool_name, tool_call_id
+        self.tool_arguments, self.tool_call = tool_arguments, tool_call
+        self.tool_namespace, self.agent, self.run_config = tool_namespace, agent, run_config
+        self.idempotency_key = idempotency_key or tool_call_id
+
+    @property
+    def qualified_tool_name(self) -> str:
+        return ".".join(filter(None, [self.tool_namespace, self.tool_name]))
+
+    @classmethod
+    def from_agent_context(
+        cls,
+        context: RunContextWrapper[TContext],
+        tool_call_id: str,
+        tool_call: Any = None,
+        agent: AgentBase[Any] | None = None,
+        *,
+        tool_name: str | None = None,
+        tool_arguments: str | None = None,
+        tool_namespace: str | None = None,
+        run_config: RunConfig | None = None,
+    ) -> ToolContext[TContext]:
+        """The context of one call, sharing the object, usage and approvals of `context`."""
+        call = to_dict(tool_call) if tool_call else {}
+        made = cls(
+            context.context,
+            context.usage,
+            tool_name or call.get("name"),
+            tool_call_id,
+            call.get("arguments") if tool_arguments is None else tool_arguments,
+            tool_call,
+            tool_namespace=tool_namespace,
+            agent=agent or getattr(context, "agent", None),
+            run_config=run_config or getattr(context, "run_config", None),
+            turn_input=context.turn_input,
+            tool_input=context.tool_input,
+        )
+        made._approvals = context._approvals
+        return made
