@@ -1,0 +1,72 @@
+"""Keeps private values, and under an encrypted session all content, out of spans."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from operator import is_
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from batonpass.base import jsonio
+from batonpass.base.privacy import Privacy
+from batonpass.tracing.span_data import CustomSpanData, SpanData
+
+if TYPE_CHECKING:
+    from batonpass.tracing.spans import SpanError
+
+Mask = Callable[[str], str]
+
+
+def _describe(value: Any) -> Any:
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        return value.model_dump(exclude_unset=True, by_alias=True, warnings=False)
+    return dict(value) if isinstance(value, Mapping) else str(value)
+
+
+def plain(value: Any) -> Any:
+    """A copy of any value made of JSON's types. What has no such form becomes its text."""
+    try:
+        return msgspec.to_builtins(value, enc_hook=_describe, str_keys=True)
+    except (TypeError, ValueError, RecursionError):
+        return jsonio.well_formed(str(value))
+
+
+def masked(value: Any, mask: Mask) -> Any:
+    """`value` itself if it holds nothing private, or else a masked copy."""
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str | int | float):
+        text = mask(str(value))
+        return value if text == str(value) else text
+    if isinstance(value, list | tuple):
+        items = [masked(item, mask) for item in value]
+        return value if all(map(is_, items, value)) else items
+    if isinstance(value, dict):
+        keys, items = list(value), list(value.values())
+        new_keys, new_items = masked(keys, mask), masked(items, mask)
+        if new_keys is keys and new_items is items:
+            return value
+        return dict(zip(new_keys, new_items, strict=True))
+    # Exporters write an object either by its fields or as its text.
+    for form in plain(value), str(value):
+        if (changed := masked(form, mask)) is not form:
+            return changed
+    return value
+
+
+def redact(data: SpanData, error: SpanError | None, privacy: Privacy) -> SpanError | None:
+    """Removes from `data` what `privacy` forbids, and returns what may be kept of `error`."""
+    fields = vars(data)
+    if privacy.withhold_content:
+        fields.update(dict.fromkeys(fields if data.content_fields is None else data.content_fields))
+        if isinstance(data, CustomSpanData):
+            data.data = {}
+        if error:
+            # The SDK's own messages are fixed sentences; an application's may quote anything.
+            ours = data.content_fields is not None and not isinstance(data, CustomSpanData)
+            error = {"message": error["message"] if ours else "Error", "data": None}
+    if privacy.mask:
+        fields.update(masked(fields, privacy.mask))
+        error = masked(error, privacy.mask)
+    return error

@@ -1,0 +1,120 @@
+"""A trace: the spans of one workflow, usually one run."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from contextvars import Token
+from typing import TYPE_CHECKING, Any, Self, TypedDict
+
+from batonpass.base.privacy import current_privacy
+from batonpass.tracing.redaction import masked
+from batonpass.tracing.scope import current_trace, leave
+
+if TYPE_CHECKING:
+    from batonpass.tracing.processors import TracingProcessor
+
+
+class TracingConfig(TypedDict, total=False):
+    """Tracing options for one run or trace."""
+
+    api_key: str
+    """The key with which this trace goes to OpenAI's dashboard, once uploading is on."""
+    include_task_and_turn_spans: bool
+
+
+class Trace(ABC):
+    """Use it in a `with` block, or call `start` and `finish`."""
+
+    trace_id: str
+    name: str
+    group_id: str | None = None
+    metadata: dict[str, Any] | None = None
+    tracing_api_key: str | None = None
+
+    _token: Token[Trace | None] | None = None
+
+    def start(self, mark_as_current: bool = False) -> None:
+        """Begins the trace. With `mark_as_current`, new spans and runs join it."""
+        if mark_as_current:
+            self._token = current_trace.set(self)
+
+    def finish(self, reset_current: bool = False) -> None:
+        """Ends the trace. With `reset_current`, the trace that was current is so again."""
+        if reset_current and self._token:
+            leave(self._token)
+            self._token = None
+
+    @abstractmethod
+    def export(self) -> dict[str, Any] | None:
+        """The trace in the form that exporters send; None if it is not recorded."""
+
+    def to_json(self, *, include_tracing_api_key: bool = False) -> dict[str, Any] | None:
+        """What `resume_trace` needs to go on with this trace."""
+        exported = self.export()
+        if exported and include_tracing_api_key and self.tracing_api_key:
+            return {**exported, "tracing_api_key": self.tracing_api_key}
+        return exported
+
+    def __enter__(self) -> Self:
+        self.start(mark_as_current=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.finish(reset_current=True)
+
+
+class NoOpTrace(Trace):
+    """A trace that is not recorded, and whose spans are not."""
+
+    trace_id = name = "no-op"
+
+    def export(self) -> None:
+        return None
+
+
+class TraceImpl(Trace):
+    """A trace that tells `processor` when it starts and ends."""
+
+    def __init__(
+        self,
+        name: str,
+        trace_id: str,
+        group_id: str | None,
+        metadata: dict[str, Any] | None,
+        processor: TracingProcessor,
+        tracing_api_key: str | None = None,
+    ) -> None:
+        self.name = name
+        self.trace_id = trace_id
+        self.group_id = group_id
+        self.metadata = metadata
+        self.tracing_api_key = tracing_api_key
+        self.processor = processor
+        self._running = False
+
+    def start(self, mark_as_current: bool = False) -> None:
+        if self._running:
+            return
+        self._running = True
+        privacy = current_privacy.get()
+        if privacy and privacy.mask:
+            self.name, self.group_id, self.metadata = masked(
+                (self.name, self.group_id, self.metadata), privacy.mask
+            )
+        self.processor.on_trace_start(self)
+        super().start(mark_as_current)
+
+    def finish(self, reset_current: bool = False) -> None:
+        if self._running:
+            self._running = False
+            self.processor.on_trace_end(self)
+        super().finish(reset_current)
+
+    def export(self) -> dict[str, Any]:
+        return {
+            "object": "trace",
+            "id": self.trace_id,
+            "workflow_name": self.name,
+            "group_id": self.group_id,
+            "metadata": self.metadata,
+        }
