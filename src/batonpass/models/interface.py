@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Container
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -51,6 +51,18 @@ class ModelRequest:
     previous_response_id: str | None = None
     conversation_id: str | None = None
     prompt: Any = None
+    call_ids: Container[str] = ()
+    """The ids of the run's earlier calls, which `input` may no longer show."""
+    repeated: bool = False
+    """Set when a retry policy repeats the call, so that the adapter adds no retries to it."""
+
+
+class LastEvent(dict[str, Any]):
+    """The event that ends a stream, with the answer already read from it."""
+
+    def __init__(self, event: dict[str, Any], answer: ModelResponse) -> None:
+        super().__init__(event)
+        self.answer = answer
 
 
 class Model(ABC):

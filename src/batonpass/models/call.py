@@ -1,0 +1,196 @@
+"""The one way that the run loop calls a model."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from batonpass.base.errors import ModelBehaviorError, ModelTimeoutError
+from batonpass.base.openai_types import to_dict
+from batonpass.base.usage import Usage
+from batonpass.history.response import ModelResponse
+from batonpass.models.interface import LastEvent, Model, ModelRequest, NativeModel
+from batonpass.models.retrying import Retries
+
+OnEvent: TypeAlias = Callable[[Any], Awaitable[None]]
+
+OPENING_EVENTS = frozenset({"response.created", "response.queued", "response.in_progress"})
+"""These hold no part of the answer, so a call that has sent nothing else can start again."""
+ENDINGS = frozenset({"response.completed", "response.incomplete", "response.failed"})
+_NOTED_EVENTS = ENDINGS | {"error", "response.error", "response.output_item.done"}
+
+_NATIVE_GET, _NATIVE_STREAM = NativeModel.get_response, NativeModel.stream_response
+
+
+async def call_model(
+    model: Model, request: ModelRequest, on_event: OnEvent | None = None
+) -> ModelResponse:
+    """The model's answer, under the request's timeout and retry settings.
+
+    With `on_event` the call streams, and raises unless the stream reaches a proper end.
+    """
+    retries = None
+    while True:
+        stream = _Stream(on_event) if on_event else None
+        try:
+            attempt = stream.read(model, request) if stream else response_of(model, request)
+            seconds = request.model_settings.timeout
+            response = await (attempt if seconds is None else _within(seconds, attempt))
+        except Exception as error:
+            if stream and stream.delivered:
+                raise
+            retries = retries or Retries(model, request, stream is not None)
+            if not await retries.wait_after(error):
+                raise
+            request = retries.next_request
+        else:
+            return retries.counted_in(response) if retries else response
+
+
+def response_of(model: Model, request: ModelRequest) -> Awaitable[ModelResponse]:
+    """One plain call, through `get_response` unless that is still `NativeModel`'s own."""
+    if getattr(model.get_response, "__func__", None) is _NATIVE_GET:
+        return model.respond(request)  # type: ignore[attr-defined, no-any-return]
+    return model.get_response(
+        system_instructions=request.system_instructions,
+        input=list(request.input),  # type: ignore[arg-type]
+        model_settings=request.model_settings,
+        tools=request.tools,
+        output_schema=request.output_schema,
+        handoffs=request.handoffs,
+        tracing=request.tracing,
+        previous_response_id=request.previous_response_id,
+        conversation_id=request.conversation_id,
+        prompt=request.prompt,
+    )
+
+
+def events_of(model: Model, request: ModelRequest) -> AsyncIterator[Any]:
+    """One streamed call, through `stream_response` unless that is still `NativeModel`'s own."""
+    if getattr(model.stream_response, "__func__", None) is _NATIVE_STREAM:
+        return model.events(request)  # type: ignore[attr-defined, no-any-return]
+    return model.stream_response(
+        request.system_instructions,
+        list(request.input),  # type: ignore[arg-type]
+        request.model_settings,
+        request.tools,
+        request.output_schema,
+        request.handoffs,
+        request.tracing,
+        previous_response_id=request.previous_response_id,
+        conversation_id=request.conversation_id,
+        prompt=request.prompt,
+    )
+
+
+async def close_events(events: AsyncIterator[Any]) -> None:
+    if close := getattr(events, "aclose", None):
+        await close()
+
+
+def type_of(event: Any) -> str | None:
+    return _field(event, "type")  # type: ignore[no-any-return]
+
+
+def is_chain_lost(error: BaseException) -> bool:
+    """Whether the provider no longer has the response that `previous_response_id` named."""
+    return getattr(error, "code", None) == "previous_response_not_found" or (
+        getattr(error, "param", None) == "previous_response_id"
+        and getattr(error, "status_code", None) in (400, 404)
+    )
+
+
+def model_name(model: Model) -> str:
+    name = getattr(model, "model", None)
+    return name if isinstance(name, str) else type(model).__name__
+
+
+def to_model_response(
+    response: Any, request_id: str | None = None, keep_raw_usage: bool = False
+) -> ModelResponse:
+    """Reads a Responses-format `response`, dict or object. Raises if it reports a failure."""
+    status = _field(response, "status")
+    if status in ("failed", "cancelled", "queued", "in_progress"):
+        raise _failure(f"The model's response is {status}", _field(response, "error"))
+    counts = _field(response, "usage")
+    counts = counts and to_dict(counts)
+    reason = None
+    if status == "incomplete":
+        reason = _field(_field(response, "incomplete_details"), "reason") or "unknown"
+    return ModelResponse(
+        _field(response, "output") or [],
+        Usage.of_request(counts),
+        _field(response, "id"),
+        request_id,
+        counts if keep_raw_usage else None,
+        incomplete_reason=reason,
+    )
+
+
+def response_in(ending: Any, done_items: list[Any], keep_raw_usage: bool) -> ModelResponse:
+    """The answer that a stream's last event reports. The event's type outranks its status."""
+    response = _field(ending, "response")
+    fields = {name: _field(response, name) for name in ("id", "usage", "incomplete_details")}
+    fields["error"] = _field(response, "error")
+    fields["output"] = _field(response, "output") or done_items  # some servers do not repeat them
+    fields["status"] = _field(ending, "type").removeprefix("response.")
+    if fields["status"] == "completed" and _field(response, "status") == "incomplete":
+        fields["status"] = "incomplete"
+    return to_model_response(fields, getattr(response, "_request_id", None), keep_raw_usage)
+
+
+@dataclass(slots=True)
+class _Stream:
+    on_event: OnEvent
+    delivered: bool = False
+    """Set once the listener has had a part of the answer, or has itself raised."""
+
+    async def read(self, model: Model, request: ModelRequest) -> ModelResponse:
+        on_event, response, done_items = self.on_event, None, []
+        events = events_of(model, request)
+        try:
+            async for event in events:
+                kind = event.get("type") if type(event) is dict else type_of(event)
+                only_opened = not self.delivered and kind in OPENING_EVENTS
+                self.delivered = True
+                await on_event(event)
+                self.delivered = not only_opened
+                if kind not in _NOTED_EVENTS:
+                    continue
+                if kind == "response.output_item.done":
+                    done_items.append(_field(event, "item"))
+                elif isinstance(event, LastEvent):
+                    response = event.answer
+                elif kind in ENDINGS:
+                    keep_raw_usage = bool(request.model_settings.preserve_raw_usage)
+                    response = response_in(event, done_items, keep_raw_usage)
+                else:
+                    raise _failure("The model's stream failed", event)
+        finally:
+            await close_events(events)
+        if response is None:
+            raise ModelBehaviorError(
+                f"The stream of {model_name(model)} ended without a final response."
+            )
+        return response
+
+
+async def _within(seconds: float, attempt: Awaitable[ModelResponse]) -> ModelResponse:
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await attempt
+    except TimeoutError:
+        if limit.expired():
+            raise ModelTimeoutError(seconds) from None
+        raise
+
+
+def _field(value: Any, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+
+
+def _failure(what: str, error: Any) -> ModelBehaviorError:
+    details = [str(detail) for name in ("code", "message") if (detail := _field(error, name))]
+    return ModelBehaviorError(": ".join([what, *details]))
