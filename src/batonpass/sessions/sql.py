@@ -1,0 +1,182 @@
+"""A store in SQL tables, for any driver that can run a statement."""
+
+from __future__ import annotations
+
+import re
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Hashable
+from datetime import UTC, datetime
+from enum import Enum, auto
+from functools import cache
+from typing import Any, TypeAlias, TypeVar
+
+from batonpass.base.errors import UserError
+from batonpass.sessions.store import (
+    MARKS,
+    Change,
+    Claim,
+    Decide,
+    Entry,
+    Listing,
+    Query,
+    Reclaim,
+    Snapshot,
+    Store,
+)
+
+T = TypeVar("T")
+Values: TypeAlias = dict[str, Any]
+Execute: TypeAlias = Callable[[str, Values | list[Values]], Any]
+"""Runs a statement once, or for each of a list of values, and returns its cursor."""
+
+_ALL = 2**31 - 1
+_MINE = "WHERE session_id = :session"
+_STATEMENTS = {
+    "touch": f"UPDATE {{sessions}} SET updated_at = CURRENT_TIMESTAMP {_MINE}",
+    "open": "INSERT INTO {sessions} (session_id) VALUES (:session)",
+    "rows": f"SELECT id, message_data FROM {{messages}} {_MINE} ORDER BY id DESC LIMIT :count",
+    "add": "INSERT INTO {messages} (session_id, message_data) VALUES (:session, :text)",
+    "remove": f"DELETE FROM {{messages}} {_MINE} AND id >= :position",
+    "notes": f"SELECT place, note FROM {{notes}} {_MINE} AND topic = :topic "
+    "ORDER BY id DESC LIMIT :count",
+    "note": "INSERT INTO {notes} (session_id, topic, place, note) "
+    "VALUES (:session, :topic, :position, :text)",
+    "unmark": f"DELETE FROM {{notes}} {_MINE} AND topic = :topic AND place >= :position",
+    "claim": f"SELECT holder, expires FROM {{leases}} {_MINE} {{for_update}}",
+    "take": "INSERT INTO {leases} (session_id, holder, expires) "
+    "VALUES (:session, :holder, :expires)",
+    "extend": f"UPDATE {{leases}} SET holder = :holder, expires = :expires {_MINE}",
+    "free": f"DELETE FROM {{leases}} {_MINE}",
+    "erase_notes": f"DELETE FROM {{notes}} {_MINE}",
+    "erase_rows": f"DELETE FROM {{messages}} {_MINE}",
+    "erase_session": f"DELETE FROM {{sessions}} {_MINE}",
+    "list": "SELECT s.session_id, COUNT(m.id), s.updated_at FROM {sessions} s "
+    "LEFT JOIN {messages} m ON m.session_id = s.session_id GROUP BY s.session_id, s.updated_at",
+}
+
+
+class Intent(Enum):
+    READ = auto()
+    WRITE = auto()
+    CLAIM = auto()
+    """A write that need not survive a power cut, as its holder will not."""
+
+
+def table_names(sessions_table: str, messages_table: str) -> dict[str, str]:
+    """The two tables of the OpenAI Agents SDK, and ours beside them."""
+    for name in (sessions_table, messages_table):
+        if not re.fullmatch(r"[\w-]+", name):
+            raise UserError(f"{name!r} cannot name a table. Use letters, digits, '_' and '-'.")
+    return {
+        "sessions": sessions_table,
+        "messages": messages_table,
+        "notes": f"{messages_table}_notes",
+        "leases": f"{messages_table}_leases",
+    }
+
+
+@cache
+def _statements(**names: str) -> dict[str, str]:
+    return {name: statement.format(**names) for name, statement in _STATEMENTS.items()}
+
+
+class SQLStore(Store):
+    def __init__(
+        self,
+        session_id: str,
+        place: str,
+        address: Hashable | None,
+        quoted_tables: dict[str, str],
+        dialect: str,
+    ) -> None:
+        super().__init__(session_id, place, address and (address, quoted_tables["messages"]))
+        self._dialect = dialect
+        for_update = "" if dialect == "sqlite" else "FOR UPDATE"
+        self._sql = _statements(**quoted_tables, for_update=for_update)
+
+    @abstractmethod
+    async def _transaction(self, work: Callable[[Execute], T], intent: Intent) -> T:
+        """Runs `work` in a transaction, which an exception rolls back."""
+
+    def _run(self, execute: Execute, statement: str, **values: Any) -> Any:
+        return execute(self._sql[statement], {"session": self.session_id, **values})
+
+    def _run_each(self, execute: Execute, statement: str, values: list[Values]) -> None:
+        if values:
+            execute(self._sql[statement], [{"session": self.session_id, **each} for each in values])
+
+    async def read(self, query: Query) -> Snapshot:
+        return await self._transaction(lambda execute: self._read(execute, query), Intent.READ)
+
+    def _read(self, execute: Execute, query: Query) -> Snapshot:
+        def newest(statement: str, count: int | None, **values: Any) -> list[Entry]:
+            if count == 0:
+                return []
+            count = _ALL if count is None else min(count, _ALL)
+            found: list[Entry] = self._run(execute, statement, count=count, **values).fetchall()
+            return found[::-1]
+
+        notes = {topic: newest("notes", count, topic=topic) for topic, count in query.notes.items()}
+        facts = newest("notes", 1, topic=query.fact) if query.fact else []
+        claim = self._claim(execute) if query.claim else None
+        return Snapshot(newest("rows", query.rows), notes, facts[0][1] if facts else None, claim)
+
+    async def update(self, query: Query, decide: Decide) -> None:
+        def work(execute: Execute) -> None:
+            # Writing the session's own row first makes its writers queue.
+            if not self._run(execute, "touch").rowcount:
+                self._run(execute, "open")
+            if change := decide(self._read(execute, query)):
+                self._apply(execute, change)
+
+        await self._transaction(work, Intent.WRITE)
+
+    def _apply(self, execute: Execute, change: Change) -> None:
+        if (start := change.remove_from) is not None:
+            self._run(execute, "remove", position=start)
+            self._run_each(execute, "unmark", [{"topic": t, "position": start} for t in MARKS])
+        self._run_each(execute, "add", [{"text": text} for text in change.add])
+        last = self._run(execute, "rows", count=1).fetchone()
+        end = last[0] if last else 0
+        notes = [*change.notes, *((name, text, None) for name, text in change.facts.items())]
+        values = [
+            {"topic": topic, "text": text, "position": at or end} for topic, text, at in notes
+        ]
+        self._run_each(execute, "note", values)
+
+    def _claim(self, execute: Execute) -> Claim | None:
+        found = self._run(execute, "claim").fetchone()
+        return Claim(*found) if found else None
+
+    def _now(self, execute: Execute) -> float:
+        if self._dialect != "postgresql":
+            return time.time()
+        # The server's clock is the one that all its clients share.
+        return float(execute("SELECT EXTRACT(EPOCH FROM clock_timestamp())", {}).fetchone()[0])
+
+    async def reclaim(self, decide: Reclaim) -> Claim | None:
+        def work(execute: Execute) -> Claim | None:
+            old = self._claim(execute)
+            new = decide(old, self._now(execute))
+            if new and new != old:
+                self._run(execute, "extend" if old else "take", **new._asdict())
+            elif old and not new:
+                self._run(execute, "free")
+            return new
+
+        return await self._transaction(work, Intent.CLAIM)
+
+    async def erase(self) -> None:
+        def work(execute: Execute) -> None:
+            for statement in ("touch", "erase_notes", "erase_rows", "erase_session"):
+                self._run(execute, statement)
+
+        await self._transaction(work, Intent.WRITE)
+
+    async def list_sessions(self) -> list[Listing]:
+        found = await self._transaction(lambda run: self._run(run, "list").fetchall(), Intent.READ)
+        return [
+            Listing(name, count, at and datetime.fromisoformat(str(at)).replace(tzinfo=UTC))
+            for name, count, at in found
+        ]

@@ -1,0 +1,150 @@
+"""Sessions in SQLite, through the standard library."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from batonpass.sessions.settings import SessionSettings
+from batonpass.sessions.sql import Execute, Intent, SQLStore, Values, table_names
+from batonpass.sessions.stored import StoredSession
+
+T = TypeVar("T")
+
+BUSY_SECONDS = 10.0
+"""How long a statement waits for another connection's lock."""
+
+_SCHEMA = """
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS "{sessions}" (
+    session_id TEXT PRIMARY KEY,
+    created_at TIMESTAMP DEFAULT CURRENT_TIMESTAMP,
+    updated_at TIMESTAMP DEFAULT CURRENT_TIMESTAMP);
+CREATE TABLE IF NOT EXISTS "{messages}" (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    session_id TEXT NOT NULL,
+    message_data TEXT NOT NULL,
+    created_at TIMESTAMP DEFAULT CURRENT_TIMESTAMP,
+    FOREIGN KEY (session_id) REFERENCES "{sessions}" (session_id) ON DELETE CASCADE);
+CREATE INDEX IF NOT EXISTS "idx_{messages}_session_id" ON "{messages}" (session_id, id);
+CREATE TABLE IF NOT EXISTS "{notes}" (
+    id INTEGER PRIMARY KEY,
+    session_id TEXT NOT NULL,
+    topic TEXT NOT NULL,
+    place INTEGER NOT NULL,
+    note TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS "idx_{notes}_topic" ON "{notes}" (session_id, topic, id);
+CREATE TABLE IF NOT EXISTS "{leases}" (
+    session_id TEXT PRIMARY KEY,
+    holder TEXT NOT NULL,
+    expires REAL NOT NULL) WITHOUT ROWID;
+COMMIT;
+"""
+
+
+class _SQLiteStore(SQLStore):
+    def __init__(self, session_id: str, db_path: str | Path, tables: dict[str, str]) -> None:
+        self._path = None if str(db_path) in (":memory:", "") else os.path.realpath(db_path)
+        quoted = {role: f'"{name}"' for role, name in tables.items()}
+        super().__init__(session_id, f"SQLite database {db_path}", self._path, quoted, "sqlite")
+        self._tables = tables
+        self._lock = threading.Lock()
+        try:
+            self._connect()
+        except sqlite3.Error as error:
+            raise self.failure(error) from error
+
+    def _connect(self) -> None:
+        self._process = os.getpid()
+        self._connection = connection = sqlite3.connect(
+            self._path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        self._close = weakref.finalize(self, connection.close)
+        # One damaged row must not make the others unreadable.
+        connection.text_factory = lambda data: data.decode(errors="replace")
+        connection.execute("PRAGMA secure_delete = ON")
+        names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        if not names.issuperset(self._tables.values()):
+            self._use_wal()
+            connection.executescript(_SCHEMA.format(**self._tables))
+
+    def _use_wal(self) -> None:
+        # This statement does not wait for a lock, and many processes may open a new file at once.
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def close(self) -> None:
+        with self._lock:
+            self._close()
+
+    def _execute(self, statement: str, values: Values | list[Values]) -> sqlite3.Cursor:
+        if isinstance(values, list):
+            return self._connection.executemany(statement, values)
+        return self._connection.execute(statement, values)
+
+    async def _transaction(self, work: Callable[[Execute], T], intent: Intent) -> T:
+        try:
+            if self._path is None:  # memory never blocks, so a thread would only add its cost
+                return self._transact(work, intent)
+            return await asyncio.to_thread(self._transact, work, intent)
+        except sqlite3.Error as error:
+            raise self.failure(error) from error
+
+    def _transact(self, work: Callable[[Execute], T], intent: Intent) -> T:
+        with self._lock:
+            if not self._close.alive:
+                raise RuntimeError(f"SQLiteSession is closed (session {self.session_id!r})")
+            if self._path and self._process != os.getpid():  # a connection must not cross a fork
+                self._close()
+                self._connect()
+            with self._connection as connection:
+                if self._path and intent is not Intent.READ:
+                    level = "FULL" if intent is Intent.WRITE else "NORMAL"
+                    connection.execute(f"PRAGMA synchronous = {level}")
+                connection.execute("BEGIN" if intent is Intent.READ else "BEGIN IMMEDIATE")
+                return work(self._execute)
+
+
+class _SQLiteBacked(StoredSession[_SQLiteStore]):
+    def __init__(
+        self,
+        session_id: str,
+        db_path: str | Path = ":memory:",
+        sessions_table: str = "agent_sessions",
+        messages_table: str = "agent_messages",
+        session_settings: SessionSettings | Mapping[str, Any] | None = None,
+    ) -> None:
+        store = _SQLiteStore(session_id, db_path, table_names(sessions_table, messages_table))
+        super().__init__(session_id, store, session_settings)
+        self.db_path = db_path
+        self.sessions_table, self.messages_table = sessions_table, messages_table
+
+
+class SQLiteSession(_SQLiteBacked):
+    """A session in a SQLite file that many processes may share, or in this object's memory."""
+
+    def close(self) -> None:
+        """Closes the connection. A session in memory is then gone."""
+        self._store.close()
+
+
+class AsyncSQLiteSession(_SQLiteBacked):
+    """`SQLiteSession` with a `close` that is awaited."""
+
+    async def close(self) -> None:
+        """Closes the connection. A session in memory is then gone."""
+        await asyncio.to_thread(self._store.close)

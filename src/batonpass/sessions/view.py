@@ -1,0 +1,91 @@
+"""Any session, seen the same way: through its ledger if it is ours, or else its four methods."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from contextlib import AbstractAsyncContextManager
+
+from batonpass.base import jsonio
+from batonpass.history.items import Item
+from batonpass.sessions.encrypted import EncryptedSession, cipher_of
+from batonpass.sessions.ledger import Annotation, Ledger
+from batonpass.sessions.methods import Methods, check_session
+from batonpass.sessions.reading import Page, Row
+from batonpass.sessions.session import Session
+from batonpass.sessions.settings import SessionSettings, to_session_settings
+from batonpass.sessions.stored import Pending, StoredSession, pending_write, store_of
+from batonpass.sessions.turnstile import hold
+
+
+class SessionView:
+    def __init__(
+        self, session: Session, settings: SessionSettings | None = None, wrapper: object = None
+    ) -> None:
+        check_session(session)
+        self.session = session
+        self._inner = (
+            session.underlying_session if isinstance(session, EncryptedSession) else session
+        )
+        self._store = store = store_of(self._inner)
+        self.ledger = Ledger(store, cipher_of(session)) if store else None
+        self.methods = Methods(session, wrapper)
+        own = getattr(session, "session_settings", None)
+        self.settings = to_session_settings(own).resolve(settings)
+
+    @property
+    def name(self) -> str:
+        try:
+            return self.session.session_id
+        except (AttributeError, ValueError):  # a server's conversation has none until it is used
+            return type(self.session).__name__
+
+    def hold(self) -> AbstractAsyncContextManager[str | None]:
+        store = self._store
+        # Of any other session we cannot know which objects share its storage.
+        identity: Hashable = id(self._inner)
+        if store and store.address:
+            identity = store.address, store.session_id
+        return hold(identity, self.name, store, self.settings)
+
+    def ledger_for(self, *methods: str) -> Ledger | None:
+        """The ledger, if using it would pass by no override of `methods`."""
+        layers: list[tuple[object, type]] = [(self._inner, StoredSession)]
+        if isinstance(self.session, EncryptedSession):
+            if self.session.max_scan_items is not None:
+                return None
+            layers.append((self.session, EncryptedSession))
+        intact = self.ledger and all(
+            getattr(getattr(session, name), "__func__", None) is getattr(base, name)
+            for session, base in layers
+            for name in methods
+        )
+        return self.ledger if intact else None
+
+    async def read(
+        self, count: int | None, marks: Mapping[str, int | None]
+    ) -> tuple[Page, dict[str, list[Row]]]:
+        """The newest `count` items, and of each topic as many marks as `marks` says."""
+        if ledger := self.ledger_for("get_items"):
+            return await ledger.read(count, marks)
+        page = await self.methods.fetch(count)
+        if self.ledger and marks:
+            return page, (await self.ledger.read(0, marks))[1]
+        return page, {topic: [] for topic in marks}
+
+    async def fetch(self, count: int | None) -> Page:
+        return (await self.read(count, {}))[0]
+
+    async def append(self, items: list[Item], annotation: Annotation) -> None:
+        """Adds `items` through the session's own `add_items`, and `annotation` with them."""
+        pending = self.ledger and Pending(self.ledger, annotation)
+        if items:
+            token = pending_write.set(pending)
+            try:
+                # Other people's code gets a copy, as it may keep or change what it is given.
+                await self.methods.add(
+                    items if self.ledger_for("add_items") else jsonio.copy(items)
+                )
+            finally:
+                pending_write.reset(token)
+        if pending and not pending.delivered:
+            await pending.ledger.append([], annotation)
