@@ -1,5 +1,6 @@
 """The subset of JSON Schema that providers enforce while decoding ("strict" mode)."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -70,6 +71,19 @@ def loose_part(schema: Schema) -> str | None:
     return None
 
 
+def converts_faithfully(schema: Schema) -> bool:
+    """Whether a schema from elsewhere can be strict. There, a bare object means any object."""
+    try:
+        check_limits(schema)
+        ensure_strict_json_schema(copy.deepcopy(schema))
+    except UserError:
+        return False
+    return loose_part(schema) is None and not any(
+        _is_object(node) and not node.get("properties") and "additionalProperties" not in node
+        for _, node in _walk(schema, ())
+    )
+
+
 def resolve_ref(*, root: Schema, ref: str) -> Any:
     """The part of `root` that a local reference such as `#/$defs/Order` points to."""
     node: Any = root
@@ -102,7 +116,7 @@ class _Tightener:
         _close(node, path)
         for child_path, child in _children(node, path):
             self.tighten(child, child_path)
-        if len(node.get("allOf", ())) == 1:
+        if isinstance(node.get("allOf"), list) and len(node["allOf"]) == 1:
             _lay_over(node, node.pop("allOf")[0])
         if node.get("default", ...) is None:
             del node["default"]
@@ -136,11 +150,15 @@ def _close(node: Schema, path: tuple[str, ...]) -> None:
     has_properties = isinstance(node.get("properties"), dict)
     if has_properties:
         node.setdefault("type", "object")
-    types = node.get("type")
-    if types == "object" or (isinstance(types, list) and "object" in types):
+    if _is_object(node):
         node["additionalProperties"] = False
     if has_properties:
         node["required"] = list(node["properties"])
+
+
+def _is_object(node: Schema) -> bool:
+    types = node.get("type")
+    return types == "object" or (isinstance(types, list) and "object" in types)
 
 
 def _is_open(node: Schema) -> bool:
@@ -160,7 +178,8 @@ def _children(node: Schema, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, 
     if isinstance(node.get("items"), dict):
         yield path, node["items"]
     for keyword in ("anyOf", "oneOf", "allOf"):
-        yield from ((path, child) for child in node.get(keyword, ()))
+        if isinstance(node.get(keyword), list):
+            yield from ((path, child) for child in node[keyword])
 
 
 def _walk(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Schema]]:
