@@ -1,13 +1,30 @@
-"""The descriptions of a function and of its parameters, from its docstring."""
+"""The descriptions of a function and of its parameters, from its docstring.
+
+Only those two things are read. A general parser either takes a sixth of our start-up time to
+import (griffe), or describes one function in fourteen differently (docstring-parser).
+"""
 
 import inspect
-from collections.abc import Callable
+import re
+import textwrap
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from batonpass.base.callbacks import name_of
 
 DocstringStyle: TypeAlias = Literal["google", "numpy", "sphinx"]
+_Reading: TypeAlias = tuple[str, dict[str, str]]
+
+_PARAMETER_HEADINGS = "args|arguments|parameters|params|参数"
+_INDENTED = r"(?:\n+[ \t].*)"
+_CODE_BLOCK = r"^ *```(?s:.*?)^ *```"
+
+# In each pattern the first branch skips a code block, whose lines are never headings.
+_GOOGLE_SECTION = rf"""(?imx) {_CODE_BLOCK.replace(" ", "[ ]")} |
+    (?: \A | (?<=\n\n) | ^(?=(?:{_PARAMETER_HEADINGS})[:：]$) )
+    (?P<heading> \w[\w -]* ) [:：] (?:[ \t].*)? (?=\n[ \t]) (?P<body> {_INDENTED}+ )"""
+_NUMPY_HEADING = rf"(?m){_CODE_BLOCK}|^(?P<heading>.+)\n *-+$"
 
 
 @dataclass
@@ -21,17 +38,61 @@ def generate_func_documentation(
     func: Callable[..., Any], style: DocstringStyle | None = None
 ) -> FuncDocumentation:
     """Reads a Google, NumPy or Sphinx docstring. The style is detected unless given."""
-    text = inspect.getdoc(func)
-    if not text:
-        return FuncDocumentation(name_of(func), None, None)
-    import griffe
+    if style is not None and style not in _READERS:
+        raise ValueError(f"docstring_style must be one of {tuple(_READERS)}, not {style!r}.")
+    text = "\n".join(line.rstrip() for line in (inspect.getdoc(func) or "").splitlines())
+    description, parameters = _READERS[style or _style_of(text)](text)
+    return FuncDocumentation(name_of(func), description.strip() or None, parameters or None)
 
-    sections = griffe.Docstring(text).parse(style or "google", warnings=False)
-    description = next((each.value for each in sections if each.kind.value == "text"), None)
-    params = {
-        param.name.lstrip("*"): param.description
-        for each in sections
-        if each.kind.value == "parameters"
-        for param in each.value
-    }
-    return FuncDocumentation(name_of(func), description, params or None)
+
+def _style_of(text: str) -> DocstringStyle:
+    if re.search(r"(?m)^:(param\s|type\s|return:|rtype:)", text):
+        return "sphinx"
+    if re.search(r"(?m)^(Parameters|Returns|Yields)\n *-{3,}", text):
+        return "numpy"
+    return "google"
+
+
+def _read_google(text: str) -> _Reading:
+    sections = [found for found in re.finditer(_GOOGLE_SECTION, text) if found["heading"]]
+    starts = [0, *(section.end() for section in sections)]
+    ends = [*(section.start() for section in sections), len(text)]
+    prose = (text[start:end].strip() for start, end in zip(starts, ends, strict=True))
+    parameters = {}
+    for section in sections:
+        if re.fullmatch(_PARAMETER_HEADINGS, section["heading"].lower()):
+            for first, rest in _entries(textwrap.dedent(section["body"])):
+                if entry := re.match(r"\**(\w+)\s*(?:[(（].*?[)）]\s*)?[:：]\s*(.*)", first):
+                    parameters[entry[1]] = f"{entry[2]}\n{rest}".rstrip()
+    return next(filter(None, prose), ""), parameters
+
+
+def _read_numpy(text: str) -> _Reading:
+    headings = [found for found in re.finditer(_NUMPY_HEADING, text) if found["heading"]]
+    ends = [*(heading.start() for heading in headings), len(text)]
+    parameters = {}
+    for heading, end in zip(headings, ends[1:], strict=True):
+        if heading["heading"].lower() == "parameters":
+            for first, rest in _entries(text[heading.end() : end]):
+                names = re.findall(r"\w+", first.partition(":")[0])
+                parameters |= dict.fromkeys(names, rest.rstrip())
+    return text[: ends[0]], parameters
+
+
+def _read_sphinx(text: str) -> _Reading:
+    description, *fields = re.split(r"(?m)^(?=:\w+(?: [^:\n]+)?:(?!`))", text)
+    parameters = {}
+    for field in fields:
+        pattern = r"(?s):(?:param|parameter|arg|argument|key|keyword) (?:[^:]* )?[\\*]*(\w+):(.*)"
+        if entry := re.match(pattern, field):
+            parameters[entry[1]] = inspect.cleandoc(entry[2]).strip()
+    return description, parameters
+
+
+def _entries(block: str) -> Iterator[tuple[str, str]]:
+    """Each unindented line of `block`, with the indented lines under it."""
+    for entry in re.finditer(rf"(?m)^(\S.*)({_INDENTED}*)", block):
+        yield entry[1], textwrap.dedent(entry[2][1:])
+
+
+_READERS = {"google": _read_google, "numpy": _read_numpy, "sphinx": _read_sphinx}
