@@ -4,6 +4,8 @@ import tempfile
 
 import pytest
 
+pytest_plugins = ["tests.support.servers"]
+
 _PROVIDER_PREFIXES = (
     "OPENAI_",
     "AZURE_OPENAI_",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 from batonpass.base import jsonio
 from batonpass.history.items import Item, is_user_message, text_of
@@ -61,7 +60,3 @@ def _shows_a_run(result: Item) -> bool:
 def turn_starts(items: list[Item]) -> list[int]:
     """Where each turn begins. What precedes the first user's message is a turn of its own."""
     return [index for index, item in enumerate(items) if index == 0 or is_user_message(item)]
-
-
-def split_turns(items: list[Item]) -> list[Turn]:
-    return [Turn(items[start:end]) for start, end in pairwise([*turn_starts(items), len(items)])]

@@ -21,8 +21,8 @@ class EncryptedSession(SessionABC):
     """Encrypts each item, and in our stores the audit and summaries too.
 
     `encryption_key` is a Fernet key or any other secret text. An item older than `ttl` seconds is
-    no longer returned; None keeps items for ever. One read looks at no more than the newest
-    `max_scan_items` stored items. Other attributes are those of `underlying_session`.
+    no longer returned; None keeps items for ever. A read that would have to look at more
+    than `max_scan_items` stored items is an error. Other attributes are those of `underlying_session`.
     """
 
     def __init__(
@@ -69,13 +69,20 @@ class EncryptedSession(SessionABC):
     ) -> list[TResponseInputItem]:
         """The newest `limit` items that have not expired. A wrong key is a SessionError."""
         underlying, most = Methods(self.underlying_session, wrapper), self.max_scan_items
+        limit = item_limit(limit, self.session_settings)
 
         async def fetch(count: int | None) -> Page:
-            if most is not None and (count is None or count >= most):
-                return self.cipher.unseal_page(Page((await underlying.fetch(most)).rows, True))
-            return self.cipher.unseal_page(await underlying.fetch(count))
+            if most is None or (count is not None and count < most):
+                return self.cipher.unseal_page(await underlying.fetch(count))
+            page = self.cipher.unseal_page(await underlying.fetch(most))
+            if not page.whole and (limit is None or len(page.rows) < limit):
+                raise RuntimeError(
+                    f"Session {self.session_id!r} cannot be read within max_scan_items={most}. "
+                    "Raise it, or ask for fewer items."
+                )
+            return page
 
-        rows = await read_newest(fetch, item_limit(limit, self.session_settings))
+        rows = await read_newest(fetch, limit)
         return cast("list[TResponseInputItem]", [row.item for row in rows])
 
     async def add_items(self, items: list[TResponseInputItem], *, wrapper: Wrapper = None) -> None:

@@ -70,7 +70,7 @@ class Ledger:
     async def fetch(self, count: int | None) -> Page:
         return (await self.read(count))[0]
 
-    def to_page(self, entries: list[Entry], asked: int | None) -> Page:
+    def to_page(self, entries: list[Entry], asked: int | None = None) -> Page:
         rows = []
         for position, text in entries:
             if (item := parse_item(text)) is not None:

@@ -43,7 +43,8 @@ _STATEMENTS = {
     "note": "INSERT INTO {notes} (session_id, topic, place, note) "
     "VALUES (:session, :topic, :position, :text)",
     "unmark": f"DELETE FROM {{notes}} {_MINE} AND topic = :topic AND place >= :position",
-    "claim": f"SELECT holder, expires FROM {{leases}} {_MINE} {{for_update}}",
+    "lock_claim": f"UPDATE {{leases}} SET holder = holder {_MINE}",
+    "claim": f"SELECT holder, expires FROM {{leases}} {_MINE}",
     "take": "INSERT INTO {leases} (session_id, holder, expires) "
     "VALUES (:session, :holder, :expires)",
     "extend": f"UPDATE {{leases}} SET holder = :holder, expires = :expires {_MINE}",
@@ -92,8 +93,7 @@ class SQLStore(Store):
     ) -> None:
         super().__init__(session_id, place, address and (address, quoted_tables["messages"]))
         self._dialect = dialect
-        for_update = "" if dialect == "sqlite" else "FOR UPDATE"
-        self._sql = _statements(**quoted_tables, for_update=for_update)
+        self._sql = _statements(**quoted_tables)
 
     @abstractmethod
     async def _transaction(self, work: Callable[[Execute], T], intent: Intent) -> T:
@@ -146,6 +146,7 @@ class SQLStore(Store):
         self._run_each(execute, "note", values)
 
     def _claim(self, execute: Execute) -> Claim | None:
+        self._run(execute, "lock_claim")
         found = self._run(execute, "claim").fetchone()
         return Claim(*found) if found else None
 

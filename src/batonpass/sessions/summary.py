@@ -96,7 +96,8 @@ class Summaries:
 
     async def _keep(self, summary: Row) -> None:
         if self._ledger:
-            return await self._ledger.mark(SUMMARY, summary, self._holder)
+            await self._ledger.mark(SUMMARY, summary, self._holder)
+            return
         key = id(self._view.session)
         with suppress(TypeError):  # an object that allows no weak reference is summarised anew
             if key not in _remembered:

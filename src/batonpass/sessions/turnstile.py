@@ -12,7 +12,7 @@ import time
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from batonpass.base.errors import SessionError
 from batonpass.sessions.lease import Lease
@@ -43,7 +43,7 @@ class _Ticket:
     running: bool = True
     guests: int = 0
     lease: Lease | None = None
-    called: asyncio.Future[None] | None = field(default=None)
+    called: asyncio.Future[None] | None = None
 
     @property
     def queue(self) -> Hashable:
@@ -125,7 +125,7 @@ async def _finish(ticket: _Ticket) -> None:
     """Gives up `ticket`, unless a run that it started in the background still relies on it."""
     with _guard:
         ticket.running = False
-        while not ticket.guests and ticket.host:
+        while ticket.host and not (ticket.running or ticket.guests):
             _leave(ticket)
             ticket = ticket.host
             ticket.guests -= 1

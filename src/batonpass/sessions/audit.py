@@ -1,0 +1,64 @@
+"""The audit: every item that a session was ever given, and what became of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal, TypeAlias
+
+from batonpass.history.items import Item
+from batonpass.sessions.ledger import Ledger
+from batonpass.sessions.store import LOG, Entry, Query
+
+Status: TypeAlias = Literal["kept", "undone", "blocked"]
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    item: Item
+    status: Status
+    time: datetime | None = None
+    """When it was written; None if batonpass did not write it."""
+
+    agent: str | None = None
+    """The agent of the run that wrote it; None if no run did."""
+
+    undone_at: datetime | None = None
+
+
+def _time(note: dict[str, Any]) -> datetime | None:
+    return datetime.fromtimestamp(note["at"], UTC) if "at" in note else None
+
+
+async def read_audit(ledger: Ledger) -> list[AuditEntry]:
+    """Winds the log back from today's rows, so that no item has to be stored twice."""
+    found = await ledger.store.read(Query(None, {LOG: None}))
+    log = [(entry[0], ledger.parse_note(entry)) for entry in found.notes[LOG]]
+    rows: list[tuple[int, Item, datetime | None]] = []
+    audit: list[AuditEntry] = []
+
+    def restore(entries: list[Entry], undone_at: datetime | None) -> None:
+        rows.extend((row.position, row.item, undone_at) for row in ledger.to_page(entries).rows)
+
+    def take(after: int, most: int | None, time: datetime | None, agent: str | None) -> None:
+        for _ in range(len(rows) if most is None else most):
+            if not rows or rows[-1][0] <= after:
+                break
+            _, item, undone_at = rows.pop()
+            audit.append(
+                AuditEntry(item, "undone" if undone_at else "kept", time, agent, undone_at)
+            )
+
+    restore(found.rows, None)
+    for index in reversed(range(len(log))):
+        end, note = log[index]
+        about = ledger.unseal(note.get("about")) or {}
+        time, agent = _time(note), about.get("agent")
+        take(end, None, None, None)  # what another program added after this change
+        take(log[index - 1][0] if index else 0, note.get("added", 0), time, agent)
+        restore(note.get("removed", []), time)
+        audit += [
+            AuditEntry(item, "blocked", time, agent) for item in about.get("blocked", [])[::-1]
+        ]
+    take(0, None, None, None)
+    return audit[::-1]

@@ -1,0 +1,229 @@
+"""Sessions in Postgres or SQLite, through SQLAlchemy's async engine."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
+
+from batonpass.base import jsonio
+from batonpass.base.errors import SessionError
+from batonpass.base.extras import needs_extra
+from batonpass.history.items import Item
+from batonpass.sessions.settings import SessionSettings
+from batonpass.sessions.sql import Execute, Intent, SQLStore, table_names
+from batonpass.sessions.stored import StoredSession
+
+with needs_extra("sql", "SQLAlchemySession"):
+    import sqlalchemy as sa
+    from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+T = TypeVar("T")
+
+_ASYNC_DRIVERS = {
+    "postgres": "postgresql+asyncpg",
+    "postgresql": "postgresql+asyncpg",
+    "sqlite": "sqlite+aiosqlite",
+}
+_ATTEMPTS = 3
+_NOT_PERMITTED = "42501"  # the SQLSTATE of insufficient_privilege
+_text = cache(sa.text)
+
+
+def _tables(sessions: str, messages: str, notes: str, leases: str) -> list[sa.Table]:
+    def timestamp(name: str) -> sa.Column[Any]:
+        return sa.Column(name, sa.TIMESTAMP, nullable=False, server_default=sa.func.now())
+
+    metadata = sa.MetaData()
+    of_session = sa.ForeignKey(f"{sessions}.session_id", ondelete="CASCADE")
+    return [
+        sa.Table(
+            sessions,
+            metadata,
+            sa.Column("session_id", sa.String, primary_key=True),
+            timestamp("created_at"),
+            timestamp("updated_at"),
+        ),
+        sa.Table(
+            messages,
+            metadata,
+            sa.Column("id", sa.Integer, primary_key=True),
+            sa.Column("session_id", sa.String, of_session, nullable=False),
+            sa.Column("message_data", sa.Text, nullable=False),
+            timestamp("created_at"),
+            sa.Index(f"idx_{messages}_session_id", "session_id", "id"),
+            sqlite_autoincrement=True,
+        ),
+        sa.Table(
+            notes,
+            metadata,
+            sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+            sa.Column("session_id", sa.String, nullable=False),
+            sa.Column("topic", sa.String, nullable=False),
+            sa.Column("place", sa.BigInteger, nullable=False),
+            sa.Column("note", sa.Text, nullable=False),
+            sa.Index(f"idx_{notes}_topic", "session_id", "topic", "id"),
+        ),
+        sa.Table(
+            leases,
+            metadata,
+            sa.Column("session_id", sa.String, primary_key=True),
+            sa.Column("holder", sa.String, nullable=False),
+            sa.Column("expires", sa.Double, nullable=False),
+        ),
+    ]
+
+
+@dataclass
+class _Shared:
+    """What the sessions on one engine have in common."""
+
+    lock: asyncio.Lock | None
+    """Set if the engine has a single connection, on which transactions would mingle."""
+
+    prepared: set[tuple[str, ...]] = field(default_factory=set)
+
+
+_engines: WeakKeyDictionary[sa.Pool, _Shared] = WeakKeyDictionary()
+
+
+def _address(engine: AsyncEngine) -> Hashable:
+    url = engine.url
+    if engine.dialect.name != "sqlite":
+        return url.set(drivername=engine.dialect.name).render_as_string()
+    in_memory = url.database in (None, "", ":memory:")
+    return id(engine.pool) if in_memory else os.path.realpath(str(url.database))
+
+
+class _AlchemyStore(SQLStore):
+    def __init__(
+        self, session_id: str, engine: AsyncEngine, tables: dict[str, str], create_tables: bool
+    ) -> None:
+        quote = engine.dialect.identifier_preparer.quote
+        self._schema = (engine.get_execution_options().get("schema_translate_map") or {}).get(None)
+        prefix = f"{quote(self._schema)}." if self._schema else ""
+        quoted = {role: prefix + quote(name) for role, name in tables.items()}
+        place = engine.url.set(query={}).render_as_string()  # both ways of giving a password
+        super().__init__(session_id, place, _address(engine), quoted, engine.dialect.name)
+        self._engine, self._tables, self._create_tables = engine, tables, create_tables
+        self._tables_key = tuple(quoted.values())
+
+    async def _transaction(self, work: Callable[[Execute], T], intent: Intent) -> T:
+        def run(connection: sa.Connection) -> T:
+            return work(lambda statement, values: connection.execute(_text(statement), values))
+
+        pool = self._engine.pool
+        if (shared := _engines.get(pool)) is None:
+            lock = asyncio.Lock() if isinstance(pool, sa.StaticPool) else None
+            shared = _engines[pool] = _Shared(lock)
+        try:
+            async with shared.lock or nullcontext():
+                if self._tables_key not in shared.prepared:
+                    # Others may be creating the same tables, so any error may be that of a race.
+                    await self._attempt(self._prepare, retry=lambda _: True)
+                    shared.prepared.add(self._tables_key)
+                return await self._attempt(run, retry=_is_passing)
+        except SessionError:
+            raise
+        except Exception as error:  # a driver's errors in connecting are not SQLAlchemy's
+            # SQLAlchemy's own message would quote the conversation.
+            cause = getattr(error, "orig", None) or error
+            raise self.failure(str(cause) or type(cause).__name__) from error
+
+    async def _attempt(
+        self, run: Callable[[sa.Connection], T], retry: Callable[[sa.exc.DBAPIError], bool]
+    ) -> T:
+        attempts_left = _ATTEMPTS
+        while True:
+            try:
+                async with self._engine.begin() as connection:
+                    return await connection.run_sync(run)
+            except sa.exc.DBAPIError as error:
+                attempts_left -= 1
+                if not attempts_left or not retry(error):
+                    raise
+
+    def _prepare(self, connection: sa.Connection) -> None:
+        inspector = sa.inspect(connection)
+        missing = [
+            table
+            for table in _tables(**self._tables)
+            if not inspector.has_table(table.name, self._schema)
+        ]
+        theirs = {self._tables["sessions"], self._tables["messages"]}
+        if not self._create_tables and (absent := [t for t in missing if t.name in theirs]):
+            raise self.failure(f"there is no table {absent[0].name}. Pass create_tables=True.")
+        if missing and connection.dialect.name == "sqlite":
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        for table in missing:
+            try:
+                connection.execute(sa.schema.CreateTable(table, if_not_exists=True))
+            except sa.exc.ProgrammingError as error:
+                if getattr(error.orig, "sqlstate", None) != _NOT_PERMITTED:
+                    raise
+                raise self.failure(
+                    f"this role may not create the table {table.name}. Use the session once as "
+                    "a role that may, then grant this one access to the new tables."
+                ) from error
+            for index in table.indexes:
+                connection.execute(sa.schema.CreateIndex(index, if_not_exists=True))
+
+
+def _is_passing(error: sa.exc.DBAPIError) -> bool:
+    """A pooled connection had died, or another writer inserted the session's row first.
+
+    Repeating is safe even if the commit did land, since each change has a key.
+    """
+    return error.connection_invalidated or isinstance(error, sa.exc.IntegrityError)
+
+
+class SQLAlchemySession(StoredSession[_AlchemyStore]):
+    """A session in a database that an async SQLAlchemy engine reaches.
+
+    `create_tables` is about the two tables that hold the items. The two that batonpass keeps
+    beside them are created whenever they are missing.
+    """
+
+    def __init__(
+        self,
+        session_id: str,
+        *,
+        engine: AsyncEngine,
+        create_tables: bool = False,
+        sessions_table: str = "agent_sessions",
+        messages_table: str = "agent_messages",
+        session_settings: SessionSettings | Mapping[str, Any] | None = None,
+        ensure_ascii: bool = True,
+    ) -> None:
+        tables = table_names(sessions_table, messages_table)
+        store = _AlchemyStore(session_id, engine, tables, create_tables)
+        super().__init__(session_id, store, session_settings)
+        self.engine = engine
+        self._ensure_ascii = ensure_ascii
+
+    @classmethod
+    def from_url(
+        cls,
+        session_id: str,
+        *,
+        url: str,
+        engine_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """A session with an engine of its own. A URL that names no driver gets an async one."""
+        parsed = sa.make_url(url)
+        parsed = parsed.set(drivername=_ASYNC_DRIVERS.get(parsed.drivername, parsed.drivername))
+        with needs_extra("sql", "SQLAlchemySession"):
+            engine = create_async_engine(parsed, **engine_kwargs or {})
+        return cls(session_id, engine=engine, **kwargs)
+
+    def _encode(self, item: Item) -> str:
+        if self._ensure_ascii:
+            return json.dumps(jsonio.copy(item), separators=(",", ":"))
+        return super()._encode(item)
