@@ -24,6 +24,7 @@ from batonpass.tracing.exporters import (
     ConsoleSpanExporter,
     TracingExporter,
 )
+from batonpass.tracing.local.processor import LocalTraceProcessor, default_processor
 from batonpass.tracing.processors import TracingProcessor
 from batonpass.tracing.provider import (
     DefaultTraceProvider,
@@ -67,6 +68,7 @@ __all__ = [
     "GenerationSpanData",
     "GuardrailSpanData",
     "HandoffSpanData",
+    "LocalTraceProcessor",
     "MCPListToolsSpanData",
     "ResponseSpanData",
     "Span",
@@ -83,6 +85,7 @@ __all__ = [
     "agent_span",
     "custom_span",
     "default_exporter",
+    "default_processor",
     "flush_traces",
     "function_span",
     "gen_span_id",

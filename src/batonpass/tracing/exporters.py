@@ -167,11 +167,10 @@ class BackendSpanExporter(TracingExporter):
 
 
 def _for_ingest(exported: dict[str, Any]) -> Any:
-    """The endpoint refuses a batch whose usage holds counts that it does not know."""
+    """The endpoint refuses a batch whose usage holds counts such as `total_tokens`."""
     result = plain(exported)
     data = result.get("span_data", {})
     usage = data.pop("usage", None)
     if usage and data.get("type") == "generation":
-        counts = {name: usage.pop(name, 0) for name in ("input_tokens", "output_tokens")}
-        data["usage"] = {**counts, "details": usage} if usage else counts
+        data["usage"] = {name: usage.get(name, 0) for name in ("input_tokens", "output_tokens")}
     return result

@@ -6,11 +6,12 @@ import atexit
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from batonpass.base.log import logger
 from batonpass.tracing.exporters import BackendSpanExporter, BatchTraceProcessor
+from batonpass.tracing.local.processor import default_processor
 from batonpass.tracing.processors import SynchronousMultiTracingProcessor, TracingProcessor
 from batonpass.tracing.scope import current_span, current_trace
 from batonpass.tracing.spans import NoOpSpan, Span, SpanImpl, TSpanData, time_iso
@@ -167,7 +168,13 @@ class DefaultTraceProvider(TraceProvider):
 
 
 _provider: TraceProvider = DefaultTraceProvider()
-atexit.register(lambda: _provider.shutdown())
+_provider.register_processor(default_processor())
+
+
+@atexit.register
+def _shut_down() -> None:
+    _provider.shutdown()
+    default_processor().shutdown()  # it may have been replaced with traces still queued
 
 
 def get_trace_provider() -> TraceProvider:
@@ -177,7 +184,6 @@ def get_trace_provider() -> TraceProvider:
 def set_trace_provider(provider: TraceProvider) -> None:
     """Replaces the provider, and with it the processors."""
     global _provider
-    _provider.force_flush()
     _provider = provider
 
 
@@ -221,8 +227,12 @@ def _uploader() -> BatchTraceProcessor:
 
 
 def set_tracing_export_api_key(api_key: str) -> None:
-    """Uploads traces, content included, to OpenAI's dashboard from now on."""
+    """Uploads traces, content included, to OpenAI's dashboard from now on.
+
+    A program that has replaced the default processors keeps just those that it chose.
+    """
     default_exporter().set_api_key(api_key)
-    if _uploader() not in get_trace_processors():
-        add_trace_processor(_uploader())
-        logger.debug("Traces will be uploaded to %s.", default_exporter().endpoint)
+    with suppress(NotImplementedError):
+        processors = get_trace_processors()
+        if default_processor() in processors and _uploader() not in processors:
+            add_trace_processor(_uploader())

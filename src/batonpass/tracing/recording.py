@@ -33,4 +33,5 @@ def record(entry: Record) -> None:
 def note_call_id(span: Span[Any], call_id: str) -> None:
     """Names the model's call that a function span, already begun, answers."""
     if type(span) is SpanImpl:
+        span.call_id = call_id
         span.processor.on_function_tool_call_id(span, call_id)

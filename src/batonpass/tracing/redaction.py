@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from batonpass.tracing.spans import SpanError
 
 Mask = Callable[[str], str]
+_FEW = 3
 
 
 def _describe(value: Any) -> Any:
@@ -32,6 +33,17 @@ def plain(value: Any) -> Any:
         return jsonio.well_formed(str(value))
 
 
+def _is_clean(value: Any, mask: Mask) -> bool:
+    """Searches all the text in `value` at once: many times faster than a walk in Python."""
+    try:
+        document = jsonio.encode(value)
+    except (TypeError, RecursionError):
+        return False
+    unquoted = document.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022").replace(b'"', b" ")
+    text: str = jsonio.decode(b'"' + unquoted + b'"')
+    return mask(text) == text
+
+
 def masked(value: Any, mask: Mask) -> Any:
     """`value` itself if it holds nothing private, or else a masked copy."""
     if value is None or isinstance(value, bool):
@@ -40,6 +52,8 @@ def masked(value: Any, mask: Mask) -> Any:
         text = mask(str(value))
         return value if text == str(value) else text
     if isinstance(value, list | tuple):
+        if len(value) > _FEW and _is_clean(value, mask):
+            return value
         items = [masked(item, mask) for item in value]
         return value if all(map(is_, items, value)) else items
     if isinstance(value, dict):

@@ -40,6 +40,8 @@ class Span(ABC, Generic[TSpanData]):
     parent_id: str | None = None
     parent_type: str | None = None
     """The kind of the parent span."""
+    call_id: str | None = None
+    """The model's call that a function span answers."""
     started_at: str | None = None
     ended_at: str | None = None
     error: SpanError | None = None

@@ -1,0 +1,1 @@
+"""Writing the local trace store. `tracing.store` reads it."""

@@ -1,0 +1,194 @@
+"""Turns one trace's share of a batch of events into what is stored."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from batonpass.base.privacy import Privacy
+from batonpass.history.items import text_of
+from batonpass.tracing.local.entries import (
+    CallEntry,
+    Entry,
+    FilterEntry,
+    History,
+    Json,
+    RunEntry,
+    SpanEntry,
+)
+from batonpass.tracing.local.events import Recorded, SpanBegan, TraceEdge, begun_entry
+from batonpass.tracing.local.history import Chain, encode
+from batonpass.tracing.records import HandoffRecord, ModelCallRecord, RunRecord
+from batonpass.tracing.redaction import masked
+
+_PREVIEW_CHARS = 200
+SEARCHED_CHARS = 2000
+_RUNS_REMEMBERED = 64  # in one trace; forgetting one only costs storing its history again
+
+
+@dataclass(slots=True)
+class RunMemory:
+    """What the writer keeps of a run between batches."""
+
+    nested: bool = False
+    agent: str | None = None
+    chain: Chain = field(default_factory=Chain)
+
+
+@dataclass(slots=True)
+class Spent:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0.0
+
+
+class Part:
+    """New entries of a trace, and what they add to its summary."""
+
+    def __init__(self, runs: dict[str, RunMemory], share: Callable[[bytes], str]) -> None:
+        self._runs, self._share_body = runs, share
+        self._privacy: Privacy | None = None
+        self.entries: list[Entry] = []
+        self.blocks: set[str] = set()
+        self.edge: TraceEdge | None = None
+        self.started_at, self.ended_at = math.inf, 0.0
+        self.error: str | None = None
+        self.tripwire: str | None = None
+        self.input: str | None = None
+        self.output: str | None = None
+        self.path: list[str] = []
+        self.words: list[str] = []
+        self.sessions: list[str] = []
+        self.agents: dict[str, Spent] = {}
+        self.handoffs: list[tuple[float, str, str]] = []
+
+    def add(self, event: TraceEdge | SpanBegan | SpanEntry | Recorded) -> None:
+        if type(event) is SpanEntry:
+            self._add_span(event)
+        elif type(event) is SpanBegan:
+            if event.span.ended_at is None:  # shows what a slow or killed run was doing
+                self._privacy = event.privacy
+                entry = begun_entry(event.span)
+                entry.name = self._masked(entry.name)
+                self._add_span(entry)
+        elif type(event) is Recorded:
+            self._privacy = event.privacy
+            match event.record:
+                case ModelCallRecord():
+                    self._add_call(event.record, event.span_id)
+                case RunRecord():
+                    self._add_run(event.record)
+                case HandoffRecord():
+                    self._add_filter(event.record, event.span_id)
+        elif type(event) is TraceEdge:
+            self.edge = event
+            self._cover(event.at, event.at)
+
+    def _cover(self, started_at: float, ended_at: float) -> None:
+        if started_at < self.started_at:
+            self.started_at = started_at
+        if ended_at > self.ended_at:
+            self.ended_at = ended_at
+
+    def _add_span(self, span: SpanEntry) -> None:
+        self.entries.append(span)
+        self._cover(span.started_at, span.ended_at or span.started_at)
+        if span.kind in ("function", "custom"):
+            self.words.append(span.name)
+        elif span.kind == "handoff" and span.data.get("to_agent"):
+            source, target = span.data.get("from_agent", ""), span.data["to_agent"]
+            self.handoffs.append((span.started_at, source, target))
+        elif span.kind == "guardrail" and span.data.get("triggered"):
+            self.tripwire = self.tripwire or span.name
+        if span.error and not self.error:
+            message = str(span.error.get("message"))
+            if "tripwire" not in message.lower():
+                self.error = f"{span.name}: {message}"[:_PREVIEW_CHARS]
+
+    def _add_run(self, record: RunRecord) -> None:
+        run = self._remember(record.run_key, RunMemory(nested=record.parent_key is not None))
+        self._visit(run, record.agent)
+        session_id = None if record.session_id is None else str(record.session_id)
+        if session_id is not None and session_id not in self.sessions:
+            self.sessions.append(session_id)
+        history = self._history(run.chain, ["user"] * len(record.input), record.input)
+        self.entries.append(
+            RunEntry(record.run_key, record.parent_key, record.agent, session_id, history)
+        )
+        if not run.nested and (text := self._last_text(record.input, "user")):
+            self.input = self.input or text
+
+    def _add_call(self, call: ModelCallRecord, span_id: str | None) -> None:
+        run = self._runs.get(call.run_key) or self._remember(call.run_key, RunMemory())
+        spent = self._visit(run, call.agent)
+        spent.calls += 1
+        spent.seconds += call.ended_at - call.started_at
+        if call.usage:
+            spent.input_tokens += call.usage.input_tokens
+            spent.output_tokens += call.usage.output_tokens
+        self._cover(call.started_at, call.ended_at)
+        self.entries.append(
+            CallEntry(
+                call.run_key,
+                span_id,
+                call.agent,
+                call.model,
+                call.started_at,
+                call.ended_at,
+                self._share((call.instructions, call.tools, call.settings, call.output_schema)),
+                self._history(run.chain, call.origins, call.input),
+                call.held,
+                call.previous_response_id,
+                self._masked(call.exposure and call.exposure()),
+                self._masked(call.output),
+                call.response_id,
+                call.usage and call.usage.token_counts(),
+            )
+        )
+        run.chain.answer(call.output)
+        if not run.nested and (text := self._last_text(call.output, "assistant")):
+            self.output = text
+
+    def _add_filter(self, record: HandoffRecord, span_id: str | None) -> None:
+        dropped = self._history(Chain(), ["dropped"] * len(record.dropped), record.dropped)
+        self.entries.append(
+            FilterEntry(record.run_key, span_id, record.from_agent, record.to_agent, dropped)
+        )
+
+    def _remember(self, run_key: str, run: RunMemory) -> RunMemory:
+        self._runs[run_key] = run
+        if len(self._runs) > _RUNS_REMEMBERED:
+            del self._runs[next(iter(self._runs))]
+        return run
+
+    def _visit(self, run: RunMemory, agent: str) -> Spent:
+        if agent != run.agent and not run.nested:
+            self.path.append(agent)
+        run.agent = agent
+        return self.agents.get(agent) or self.agents.setdefault(agent, Spent())
+
+    def _history(self, chain: Chain, origins: list[str], items: list[Json]) -> History:
+        history = chain.write(origins, items, self._share)
+        history.items = self._masked(history.items)
+        return history
+
+    def _share(self, value: Any) -> str:
+        digest = self._share_body(encode(self._masked(value)))
+        self.blocks.add(digest)
+        return digest
+
+    def _masked(self, value: Any) -> Any:
+        mask = self._privacy and self._privacy.mask
+        return masked(value, mask) if mask else value
+
+    def _last_text(self, items: list[Json], role: str) -> str:
+        """The start of the last message in `role`, whose text becomes searchable."""
+        for item in reversed(items):
+            if item.get("role") == role:
+                text: str = self._masked(text_of(item))
+                self.words.append(text[: SEARCHED_CHARS // 2])
+                return text[:_PREVIEW_CHARS]
+        return ""

@@ -1,0 +1,199 @@
+"""Writes batches of events to the database.
+
+Each call into SQLite gives up the GIL, and beside a busy event loop it takes milliseconds to get
+back. So a batch is a handful of statements of many rows each, and nothing is read first.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from batonpass.base import jsonio
+from batonpass.tracing.local import retention
+from batonpass.tracing.local.database import connect, transaction
+from batonpass.tracing.local.events import Event
+from batonpass.tracing.local.history import digest_of, encode
+from batonpass.tracing.local.part import SEARCHED_CHARS, Part, RunMemory
+
+_ROWS_PER_STATEMENT = 1000  # SQLite takes 32,766 parameters
+_TRACES_REMEMBERED = 4096  # in case some are never finished
+_PRUNE_SECONDS = 0.05  # at a time, so that exiting stays quick
+_PRUNE_EVERY_SECONDS = 3600
+
+_ADD_TRACES = f"""
+INSERT INTO traces (
+    trace_id, started_at, ended_at, running, error, tripwire, calls, input_tokens, output_tokens,
+    name, group_id, session_id, metadata, path, input, output, words
+) VALUES {{}} ON CONFLICT (trace_id) DO UPDATE SET
+    started_at = min(started_at, excluded.started_at),
+    ended_at = max(ended_at, excluded.ended_at),
+    running = coalesce(excluded.running, running),
+    error = coalesce(error, excluded.error),
+    tripwire = coalesce(tripwire, excluded.tripwire),
+    calls = calls + excluded.calls,
+    input_tokens = input_tokens + excluded.input_tokens,
+    output_tokens = output_tokens + excluded.output_tokens,
+    name = coalesce(excluded.name, name),
+    group_id = coalesce(excluded.group_id, group_id),
+    session_id = coalesce(session_id, excluded.session_id),
+    metadata = coalesce(excluded.metadata, metadata),
+    path = iif(length(path) < {SEARCHED_CHARS}, path || excluded.path, path),
+    input = coalesce(input, excluded.input),
+    output = coalesce(excluded.output, output),
+    words = substr(words || excluded.words, 1, {SEARCHED_CHARS})
+"""
+_OF_TRACE = "FROM (VALUES {}) CROSS JOIN traces WHERE trace_id = column1"
+_ADD_PARTS = f"INSERT INTO parts (trace, blocks, entries) SELECT id, column2, column3 {_OF_TRACE}"
+_ADD_HANDOFFS = f"INSERT OR IGNORE INTO handoffs SELECT id, column2, column3, column4 {_OF_TRACE}"
+_ADD_SESSIONS = f"INSERT OR IGNORE INTO sessions SELECT id, column2 {_OF_TRACE}"
+_ADD_AGENTS = f"""
+INSERT INTO agents SELECT id, column2, column3, column4, column5, column6 {_OF_TRACE}
+ON CONFLICT (trace, agent) DO UPDATE SET
+    calls = calls + excluded.calls,
+    input_tokens = input_tokens + excluded.input_tokens,
+    output_tokens = output_tokens + excluded.output_tokens,
+    seconds = seconds + excluded.seconds
+"""
+_ADD_BLOCKS = (
+    "INSERT INTO blocks VALUES {} ON CONFLICT (digest) DO UPDATE SET uses = uses + excluded.uses"
+)
+_ADD_COUNTS = (
+    "INSERT INTO counters VALUES {} ON CONFLICT (name) DO UPDATE SET count = count + excluded.count"
+)
+
+
+class Writer:
+    """One process's connection to the store at `path`. Used by one thread at a time.
+
+    `drop` is told of an event that cannot be stored, which costs the others nothing.
+    """
+
+    def __init__(self, path: Path, drop: Callable[[list[Event], Exception], None]) -> None:
+        self.path, self._drop = path, drop
+        self._database: sqlite3.Connection | None = None
+        self._runs: dict[str, dict[str, RunMemory]] = {}
+        self._prune_at = 0.0
+        self._bytes_since_prune = 0
+
+    def write(self, events: list[Event], dropped: int) -> None:
+        """Stores `events`, and adds `dropped` to the count of lost spans: all or nothing."""
+        try:
+            database = self._open()
+            statements = self._statements(events)
+            statements[_ADD_COUNTS] = [("dropped", dropped)] if dropped else []
+            with transaction(database):
+                for statement, rows in statements.items():
+                    _insert(database, statement, rows)
+        except Exception:
+            self._runs.clear()  # later calls must not build on history that was not stored
+            self.close()
+            raise
+
+    def prune(self, max_age_days: float, max_mb: float) -> None:
+        """Does some of the deleting that the limits call for, if it is time to look."""
+        now = time.monotonic()
+        if now < self._prune_at and self._bytes_since_prune < max_mb * 1e6 / 100:
+            return
+        for _ in retention.prune(self._open(), max_age_days, max_mb):
+            if time.monotonic() > now + _PRUNE_SECONDS:
+                return
+        self._prune_at, self._bytes_since_prune = now + _PRUNE_EVERY_SECONDS, 0
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
+
+    def _open(self) -> sqlite3.Connection:
+        if self._database and not self.path.exists():  # the user has deleted it
+            self._runs.clear()
+            self.close()
+        self._database = self._database or connect(self.path)
+        return self._database
+
+    def _statements(self, events: list[Event]) -> dict[str, list[Any]]:
+        digests: dict[bytes, str] = {}
+
+        def share(body: bytes) -> str:
+            return digests.get(body) or digests.setdefault(body, digest_of(body))
+
+        parts: dict[str, Part] = {}
+        for trace_id, event in events:
+            if (part := parts.get(trace_id)) is None:
+                part = parts[trace_id] = Part(self._runs.setdefault(trace_id, {}), share)
+            try:
+                part.add(event)
+            except Exception as error:
+                self._runs[trace_id].clear()
+                self._drop([(trace_id, event)], error)
+        for trace_id, part in parts.items():
+            if part.edge and not part.edge.running:
+                del self._runs[trace_id]
+        while len(self._runs) > _TRACES_REMEMBERED:
+            del self._runs[next(iter(self._runs))]
+
+        statements = _rows(parts)
+        uses = Counter(chain.from_iterable(part.blocks for part in parts.values()))
+        statements[_ADD_BLOCKS] = [(digest, uses[digest], body) for body, digest in digests.items()]
+        for row in *statements[_ADD_PARTS], *statements[_ADD_BLOCKS]:
+            self._bytes_since_prune += len(row[2])
+        return statements
+
+
+def _rows(parts: dict[str, Part]) -> dict[str, list[Any]]:
+    # A part that only saw spans begin, which have ended since, has nothing to say.
+    stored = [(key, part) for key, part in parts.items() if part.entries or part.edge]
+    return {
+        _ADD_TRACES: [_summary(key, part) for key, part in stored],
+        _ADD_PARTS: [(key, " ".join(part.blocks), encode(part.entries)) for key, part in stored],
+        _ADD_AGENTS: [
+            (key, agent, spent.calls, spent.input_tokens, spent.output_tokens, spent.seconds)
+            for key, part in stored
+            for agent, spent in part.agents.items()
+        ],
+        _ADD_HANDOFFS: [(key, *handoff) for key, part in stored for handoff in part.handoffs],
+        _ADD_SESSIONS: [(key, session) for key, part in stored for session in part.sessions],
+    }
+
+
+def _summary(trace_id: str, part: Part) -> tuple[Any, ...]:
+    edge, spent = part.edge, part.agents.values()
+    metadata = encode(edge.metadata).decode() if edge and edge.metadata else None
+    labels = [edge.name, edge.group_id, metadata] if edge and edge.running is False else []
+    words = " ".join(filter(None, [*part.sessions, *part.words, *part.path, part.error, *labels]))
+    return (
+        trace_id,
+        min(part.started_at, time.time()),
+        part.ended_at or time.time(),
+        edge and edge.running,
+        part.error,
+        part.tripwire,
+        sum(each.calls for each in spent),
+        sum(each.input_tokens for each in spent),
+        sum(each.output_tokens for each in spent),
+        edge and edge.name,
+        edge and edge.group_id,
+        part.sessions[0] if part.sessions else None,
+        metadata,
+        "".join(jsonio.encode_text(agent) + "," for agent in part.path[:100]),
+        part.input,
+        part.output,
+        words[:SEARCHED_CHARS].casefold().replace("\0", " ") + " ",
+    )
+
+
+def _insert(database: sqlite3.Connection, statement: str, rows: list[Sequence[Any]]) -> None:
+    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+        some = rows[start : start + _ROWS_PER_STATEMENT]
+        row = f"({','.join('?' * len(some[0]))})"
+        query, values = statement.format(",".join([row] * len(some))), list(chain(*some))
+        try:
+            database.execute(query, values)
+        except UnicodeEncodeError:
+            database.execute(query, jsonio.map_text(values, jsonio.well_formed))

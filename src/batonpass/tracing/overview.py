@@ -1,0 +1,115 @@
+"""Figures over many stored traces."""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from dataclasses import dataclass
+
+_BUCKETS = 48
+
+
+@dataclass(slots=True)
+class AgentTotals:
+    agent: str
+    traces: int
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    seconds: float
+    """Spent waiting for the model."""
+
+
+@dataclass(slots=True)
+class HandoffTotals:
+    source: str
+    target: str
+    count: int = 0
+    hand_backs: int = 0
+    """How many returned the conversation to an agent that had passed it on."""
+
+
+@dataclass(slots=True)
+class Period:
+    started_at: float
+    traces: int = 0
+    errors: int = 0
+
+
+@dataclass(slots=True)
+class Overview:
+    traces: int
+    errors: int
+    tripwires: int
+    median_seconds: float | None
+    p95_seconds: float | None
+    agents: list[AgentTotals]
+    handoffs: list[HandoffTotals]
+    periods: list[Period]
+    """Equal stretches of time, up to now."""
+
+
+def overview(database: sqlite3.Connection, since: float) -> Overview:
+    traces, errors, tripwires, first = database.execute(
+        "SELECT count(*), count(error), count(tripwire), min(started_at)"
+        " FROM traces WHERE started_at >= ?",
+        (since,),
+    ).fetchone()
+    durations = database.execute(
+        "SELECT ended_at - started_at FROM traces WHERE started_at >= ? AND NOT running ORDER BY 1",
+        (since,),
+    ).fetchall()
+    median, p95 = (
+        durations[int(len(durations) * share)][0] if durations else None for share in (0.5, 0.95)
+    )
+    agents = database.execute(
+        "SELECT agent, count(*), sum(a.calls), sum(a.input_tokens), sum(a.output_tokens),"
+        " sum(seconds) FROM traces JOIN agents AS a ON trace = id WHERE started_at >= ?"
+        " GROUP BY agent ORDER BY sum(a.input_tokens + a.output_tokens) DESC, agent",
+        (since,),
+    )
+    return Overview(
+        traces,
+        errors,
+        tripwires,
+        median,
+        p95,
+        [AgentTotals(*row) for row in agents],
+        _handoffs(database, since),
+        _periods(database, since or first) if traces else [],
+    )
+
+
+def _handoffs(database: sqlite3.Connection, since: float) -> list[HandoffTotals]:
+    rows = database.execute(
+        "SELECT coalesce(conversation, id), source, target FROM traces JOIN handoffs ON trace = id"
+        " WHERE started_at >= ? ORDER BY at",
+        (since,),
+    )
+    totals: dict[tuple[str, str], HandoffTotals] = {}
+    passed_on_by: dict[str | int, list[str]] = {}
+    for conversation, source, target in rows:
+        edge = totals.setdefault((source, target), HandoffTotals(source, target))
+        edge.count += 1
+        earlier = passed_on_by.setdefault(conversation, [])
+        if source in earlier:  # a later run began with this agent again
+            del earlier[earlier.index(source) :]
+        if target in earlier:
+            edge.hand_backs += 1
+            del earlier[earlier.index(target) :]
+        else:
+            earlier.append(source)
+    return sorted(totals.values(), key=lambda edge: -edge.count)
+
+
+def _periods(database: sqlite3.Connection, start: float) -> list[Period]:
+    width = max(time.time() - start, 1) / _BUCKETS
+    periods = [Period(start + index * width) for index in range(_BUCKETS)]
+    rows = database.execute(
+        "SELECT min(CAST((started_at - ?1) / ?2 AS INTEGER), ?3), count(*), count(error)"
+        " FROM traces WHERE started_at >= ?1 GROUP BY 1",
+        (start, width, _BUCKETS - 1),
+    )
+    for index, traces, errors in rows:
+        periods[index].traces, periods[index].errors = traces, errors
+    return periods
