@@ -1,7 +1,7 @@
 """The descriptions of a function and of its parameters, from its docstring.
 
-Only those two things are read. A general parser either takes a sixth of our start-up time to
-import (griffe), or describes one function in fourteen differently (docstring-parser).
+Only those two things are read. A general parser is either slow to import, which every
+program would pay for (griffe), or loses a whole docstring to one odd line (docstring-parser).
 """
 
 import inspect
@@ -18,10 +18,10 @@ _Reading: TypeAlias = tuple[str, dict[str, str]]
 
 _PARAMETER_HEADINGS = "args|arguments|parameters|params|参数"
 _INDENTED = r"(?:\n+[ \t].*)"
-_CODE_BLOCK = r"^ *```(?s:.*?)^ *```"
+_CODE_BLOCK = r"^[ ]*```(?s:.*?)^[ ]*```"
 
 # In each pattern the first branch skips a code block, whose lines are never headings.
-_GOOGLE_SECTION = rf"""(?imx) {_CODE_BLOCK.replace(" ", "[ ]")} |
+_GOOGLE_SECTION = rf"""(?imx) {_CODE_BLOCK} |
     (?: \A | (?<=\n\n) | ^(?=(?:{_PARAMETER_HEADINGS})[:：]$) )
     (?P<heading> \w[\w -]* ) [:：] (?:[ \t].*)? (?=\n[ \t]) (?P<body> {_INDENTED}+ )"""
 _NUMPY_HEADING = rf"(?m){_CODE_BLOCK}|^(?P<heading>.+)\n *-+$"
@@ -40,9 +40,18 @@ def generate_func_documentation(
     """Reads a Google, NumPy or Sphinx docstring. The style is detected unless given."""
     if style is not None and style not in _READERS:
         raise ValueError(f"docstring_style must be one of {tuple(_READERS)}, not {style!r}.")
-    text = "\n".join(line.rstrip() for line in (inspect.getdoc(func) or "").splitlines())
+    description, parameters = _read(func, style)
+    # A callable object may document itself on its class, on its __call__, or a part on each.
+    if inspect.isfunction(call := type(func).__call__) and not inspect.isclass(func):
+        call_description, call_parameters = _read(call, style) if call.__doc__ else ("", {})
+        description, parameters = description or call_description, parameters | call_parameters
+    return FuncDocumentation(name_of(func), description or None, parameters or None)
+
+
+def _read(documented: Any, style: DocstringStyle | None) -> _Reading:
+    text = "\n".join(line.rstrip() for line in (inspect.getdoc(documented) or "").splitlines())
     description, parameters = _READERS[style or _style_of(text)](text)
-    return FuncDocumentation(name_of(func), description.strip() or None, parameters or None)
+    return description.strip(), parameters
 
 
 def _style_of(text: str) -> DocstringStyle:
@@ -70,7 +79,7 @@ def _read_google(text: str) -> _Reading:
 def _read_numpy(text: str) -> _Reading:
     headings = [found for found in re.finditer(_NUMPY_HEADING, text) if found["heading"]]
     ends = [*(heading.start() for heading in headings), len(text)]
-    parameters = {}
+    parameters: dict[str, str] = {}
     for heading, end in zip(headings, ends[1:], strict=True):
         if heading["heading"].lower() == "parameters":
             for first, rest in _entries(text[heading.end() : end]):

@@ -7,17 +7,26 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import Parameter
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
+from types import SimpleNamespace, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from batonpass.agent.context import RunContextWrapper
-from batonpass.agent.docstring import DocstringStyle, generate_func_documentation
-from batonpass.agent.strict_schema import check_limits, ensure_strict_json_schema, loose_part
+from batonpass.agent.docstring import DocstringStyle, FuncDocumentation, generate_func_documentation
+from batonpass.agent.strict_schema import (
+    TOO_DEEP,
+    NotStrict,
+    check_limits,
+    ensure_strict_json_schema,
+    loose_part,
+)
+from batonpass.agent.tool_arguments import InvalidToolArguments
 from batonpass.base.callbacks import name_of
 from batonpass.base.errors import UserError
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
+
+_NAMED = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
 
 
 @dataclass
@@ -42,12 +51,18 @@ class FuncSchema:
             if parameter.kind is Parameter.VAR_POSITIONAL:
                 args.extend(value)
             elif parameter.kind is Parameter.VAR_KEYWORD:
-                kwargs = value | kwargs
+                self._refuse_repeats(parameter.name, value)
+                kwargs |= value
             elif parameter.kind is Parameter.KEYWORD_ONLY:
                 kwargs[parameter.name] = value
             else:
                 args.append(value)
         return args, kwargs
+
+    def _refuse_repeats(self, kwargs_name: str, extra: dict[str, Any]) -> None:
+        for name, parameter in self.signature.parameters.items():
+            if name in extra and parameter.kind in _NAMED:
+                raise InvalidToolArguments(f"{name} cannot be a key of {kwargs_name}")
 
     @functools.cached_property
     def _fields(self) -> list[tuple[Parameter, str]]:
@@ -67,72 +82,86 @@ def function_schema(
 
     The schema is strict if the signature allows, unless `strict_json_schema` says which.
     """
-    source = _source_of(func)
-    name = name_override or name_of(_without_partials(func))
-    docs = generate_func_documentation(source, docstring_style) if use_docstring_info else None
-    signature = inspect.signature(func)
-    parameters = [_resolved(each, source, name) for each in signature.parameters.values()]
-    takes_context = bool(parameters) and _is_context(parameters[0].annotation)
+    from pydantic import PydanticUserError
+
+    signature, func = _unbound_part(func)
+    name = name_override or name_of(func)
+    docs = FuncDocumentation(name, None, None)
+    if use_docstring_info:
+        docs = generate_func_documentation(func, docstring_style)
     try:
-        model = _model(name, parameters[takes_context:], (docs and docs.param_descriptions) or {})
+        parameters = [_resolved(each, func) for each in signature.parameters.values()]
+        takes_context = bool(parameters) and _is_context(parameters[0].annotation)
+        model = _model(name, parameters[takes_context:], docs.param_descriptions or {})
         schema = model.model_json_schema()
         check_limits(schema)
         strict = loose_part(schema) is None if strict_json_schema is None else strict_json_schema
         if strict:
             ensure_strict_json_schema(schema)
+    except NotStrict as error:
+        raise UserError(f"Cannot make a tool of {name!r}. {error} Drop strict_mode=True.") from None
     except UserError as error:
         raise UserError(f"Cannot make a tool of {name!r}. {error}") from None
-    description = description_override or (docs.description if docs else None)
+    except RecursionError:
+        raise UserError(f"Cannot make a tool of {name!r}. {TOO_DEEP}") from None
+    except PydanticUserError as error:
+        raise UserError(
+            f"Cannot make a tool of {name!r}, as a parameter's type has no JSON form. Pass such "
+            f"objects in the run's context. pydantic says: {error.message.splitlines()[0]}"
+        ) from None
+    description = description_override or docs.description
     returns = signature.return_annotation
     return FuncSchema(name, description, model, schema, signature, takes_context, strict, returns)
 
 
-def _without_partials(func: Any) -> Any:
-    while isinstance(func, functools.partial) and not hasattr(func, "__name__"):
-        func = func.func
-    return func
+def _unbound_part(func: Any) -> tuple[inspect.Signature, Any]:
+    """The parameters that `functools.partial` has left open, and the function under it.
+
+    A bound keyword is often a key or a connection: the model must neither see it nor set it.
+    """
+    signature = inspect.signature(func)
+    while isinstance(func, functools.partial):
+        left = [each for each in signature.parameters.values() if each.name not in func.keywords]
+        signature, func = signature.replace(parameters=left), func.func
+    return signature, func
 
 
-def _source_of(func: Any) -> Any:
-    """What holds the docstring, and the globals that string annotations refer to."""
-    func = _without_partials(func)
-    if inspect.isroutine(func) or inspect.isclass(func) or hasattr(func, "__wrapped__"):
-        return func
-    return func.__call__ if type(func).__call__.__doc__ else func
-
-
-def _resolved(parameter: Parameter, source: Any, tool_name: str) -> Parameter:
+def _resolved(parameter: Parameter, func: Any) -> Parameter:
+    """`parameter` with its annotation evaluated. The return type may be left unresolvable."""
     if parameter.annotation is Parameter.empty:
         return parameter.replace(annotation=Any)
-    function = _without_partials(inspect.unwrap(source))
-    names = getattr(function, "__globals__", None) or vars(inspect.getmodule(function) or inspect)
+    func = inspect.unwrap(func)
+    names = getattr(func, "__globals__", None) or getattr(inspect.getmodule(func), "__dict__", {})
     holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
     try:
         hint = get_type_hints(holder, names, include_extras=True)["hint"]
     except NameError as error:
         raise UserError(
-            f"Cannot make a tool of {tool_name!r}. The type of {parameter.name!r} is unknown: "
-            f"{error}. Define or import it at the top level of the module, before the tool."
+            f"The type of {parameter.name!r} is unknown: {error}. "
+            "Define or import it at the top level of the module, before the tool."
         ) from None
     return parameter.replace(annotation=hint)
 
 
 def _is_context(hint: Any) -> bool:
-    if get_origin(hint) is Annotated:
-        hint = get_args(hint)[0]
-    cls = get_origin(hint) or hint
-    return isinstance(cls, type) and issubclass(cls, RunContextWrapper)
+    origin = get_origin(hint) or hint
+    if origin in (Annotated, Union, UnionType):
+        return _is_context(get_args(hint)[0])
+    return isinstance(origin, type) and issubclass(origin, RunContextWrapper)
 
 
 def _model(name: str, parameters: list[Parameter], notes: dict[str, str]) -> type[BaseModel]:
-    from pydantic import create_model
+    from pydantic import ConfigDict, create_model
 
     fields: dict[str, Any] = {}
     for parameter in parameters:
         if _is_context(parameter.annotation):
             raise UserError(f"The context, {parameter.name!r}, must be the first parameter.")
         fields[_field_name(parameter.name)] = _field(parameter, notes.get(parameter.name))
-    return create_model(f"{name}_args", **fields)
+    # The keys of **kwargs arrive under its name. Beside it they would be dropped unnoticed.
+    has_kwargs = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters)
+    config = ConfigDict(extra="forbid") if has_kwargs else None
+    return create_model(f"{name}_args", __config__=config, **fields)
 
 
 def _field(parameter: Parameter, description: str | None) -> tuple[Any, Any]:

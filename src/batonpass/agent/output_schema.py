@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, get_args, get_origin
 
@@ -9,8 +10,8 @@ from typing_extensions import TypedDict
 
 from batonpass.agent.strict_schema import NotStrict, check_limits, ensure_strict_json_schema
 from batonpass.agent.tool_arguments import describe_problems
+from batonpass.base import jsonio
 from batonpass.base.errors import ModelBehaviorError, UserError
-from batonpass.base.jsonio import well_formed
 
 _WRAPPER_KEY = "response"
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
@@ -52,9 +53,7 @@ class AgentOutputSchema(AgentOutputSchemaBase):
         self.output_type = output_type
         self._strict = strict_json_schema
         self._wrapped = not (self.is_plain_text() or _is_object(output_type))
-        root: Any = output_type
-        if self._wrapped:
-            root = TypedDict("OutputType", {_WRAPPER_KEY: output_type})  # type: ignore[operator]
+        root = _wrapper_of(output_type) if self._wrapped else output_type
         self._adapter: TypeAdapter[Any] = TypeAdapter(root)
         self._schema = self._adapter.json_schema()
         check_limits(self._schema)
@@ -86,9 +85,12 @@ class AgentOutputSchema(AgentOutputSchemaBase):
 
     def validate_json(self, json_str: str) -> Any:
         """Also accepts JSON in a Markdown fence, which some vendors' models insist on."""
-        text = well_formed(json_str).strip()
+        text = jsonio.well_formed(json_str).strip()
         if not text.startswith(("{", '"')) and (fenced := _FENCE.search(text)):
             text = fenced[1]
+        if "\\ud" in text.lower():  # pydantic refuses the escape of a lone surrogate
+            with suppress(ValueError):
+                text = jsonio.encode_text(jsonio.decode(text))
         try:
             value = self._adapter.validate_json(text, strict=self._strict or None)
         except ValueError as error:
@@ -116,6 +118,10 @@ def output_schema_for(output_type: Any) -> AgentOutputSchemaBase | None:
 def _cached(output_type: Any, spelling: str) -> AgentOutputSchema:
     # `A | B` equals `B | A`, yet their schemas differ: the spelling tells them apart.
     return AgentOutputSchema(output_type)
+
+
+def _wrapper_of(output_type: Any) -> Any:
+    return TypedDict("OutputType", {_WRAPPER_KEY: output_type})  # type: ignore[operator]
 
 
 def _is_object(output_type: Any) -> bool:

@@ -9,7 +9,9 @@ from batonpass.base.errors import UserError
 Schema: TypeAlias = dict[str, Any]
 
 MAX_SCHEMA_DEPTH = 100
-"""Levels of JSON objects and arrays. A model nested in a model takes two."""
+"""Levels of JSON objects and arrays. An object's property lies two below the object."""
+
+TOO_DEEP = f"The JSON schema is nested more than {MAX_SCHEMA_DEPTH} levels deep. Flatten the type."
 
 MAX_SCHEMA_SIZE = 100_000
 """JSON objects and arrays in all, counted with references written out."""
@@ -55,19 +57,15 @@ def check_limits(schema: Schema) -> None:
         if not below:
             return
         level, size = below, size + len(below)
-    raise _too_deep()
+    raise UserError(TOO_DEEP)
 
 
-def loose_part(schema: Schema) -> str | None:
-    """Describes a part of `schema` that providers refuse in strict mode, if it has one."""
-    for path, node in _walk(schema, ()):
-        where = _describe(path)
-        if _is_open(node):
-            return f"{where} takes arbitrary keys"
-        if not node.keys() & _TYPING_KEYWORDS:
-            return f"{where} has no type"
-        if node.keys() & {"uniqueItems", "prefixItems"}:
-            return f"{where} is a set or a tuple"
+def loose_part(schema: Schema) -> Schema | None:
+    """A part that providers refuse in strict mode: a dict, a set, a tuple or an untyped value."""
+    for node in _walk(schema):
+        untyped = not node.keys() & _TYPING_KEYWORDS
+        if untyped or _is_open(node) or node.keys() & {"uniqueItems", "prefixItems"}:
+            return node
     return None
 
 
@@ -80,7 +78,7 @@ def converts_faithfully(schema: Schema) -> bool:
         return False
     return loose_part(schema) is None and not any(
         _is_object(node) and not node.get("properties") and "additionalProperties" not in node
-        for _, node in _walk(schema, ())
+        for node in _walk(schema)
     )
 
 
@@ -108,7 +106,7 @@ class _Tightener:
         if id(node) in self._done:
             return
         if len(self._open) > MAX_SCHEMA_DEPTH:
-            raise _too_deep()
+            raise UserError(TOO_DEEP)
         self._done[id(node)] = node
         self._open.add(id(node))
         if isinstance(node.get("oneOf"), list):
@@ -182,18 +180,12 @@ def _children(node: Schema, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, 
             yield from ((path, child) for child in node[keyword])
 
 
-def _walk(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Schema]]:
+def _walk(node: Any) -> Iterator[Schema]:
     node = node if isinstance(node, dict) else {}  # the schema `true` means the same as {}
-    yield path, node
-    for child_path, child in _children(node, path):
-        yield from _walk(child, child_path)
+    yield node
+    for _, child in _children(node, ()):
+        yield from _walk(child)
 
 
 def _describe(path: tuple[str, ...]) -> str:
     return repr(".".join(path)) if path else "the root"
-
-
-def _too_deep() -> UserError:
-    return UserError(
-        f"The JSON schema is nested more than {MAX_SCHEMA_DEPTH} levels deep. Flatten the type."
-    )

@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 import enum
 import math
+import os
+import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
@@ -26,7 +28,9 @@ if TYPE_CHECKING:
     from batonpass.history.run_items import RunItem, ToolApprovalItem
 
 ToolInvoker: TypeAlias = Callable[["ToolContext[Any]", str], Awaitable[Any]]
-ToolErrorFunction: TypeAlias = Callable[["RunContextWrapper[Any]", Exception], MaybeAwaitable[str]]
+ToolErrorFunction: TypeAlias = Callable[
+    ["RunContextWrapper[Any]", Exception], MaybeAwaitable[str | None]
+]
 ToolSwitch: TypeAlias = bool | Callable[["RunContextWrapper[Any]", Any], MaybeAwaitable[bool]]
 ToolApprovalRule: TypeAlias = (
     bool | Callable[["RunContextWrapper[Any]", dict[str, Any], str], MaybeAwaitable[bool]]
@@ -36,6 +40,8 @@ ToolCaller: TypeAlias = Literal["direct", "programmatic"]
 FunctionToolCustomDataExtractor: TypeAlias = Callable[
     ["FunctionToolCustomDataContext"], MaybeAwaitable[Mapping[str, Any] | None]
 ]
+
+_REDACTED = "Tool execution failed. Error details are redacted."
 
 
 class ToolOriginType(enum.StrEnum):
@@ -182,7 +188,7 @@ def default_tool_error_function(ctx: RunContextWrapper[Any], error: Exception) -
 def with_failure_handler(
     invoke: ToolInvoker, failure_error_function: ToolErrorFunction | None
 ) -> ToolInvoker:
-    """`invoke`, with its exceptions turned into results. None lets them end the run."""
+    """`invoke`, with its exceptions turned into results. No handler, or no result, re-raises."""
     if failure_error_function is None:
         return invoke
 
@@ -193,18 +199,34 @@ def with_failure_handler(
             raise
         except Exception as error:
             result = await resolved(failure_error_function(ctx, error))
-            _report(ctx, error)
+            if result is None:
+                raise
+            # A program that calls on_invoke_tool itself may pass any context, or none.
+            name, config = getattr(ctx, "tool_name", None), getattr(ctx, "run_config", None)
+            _log_failure(name, error)
+            may_show = config is None or config.trace_include_sensitive_data
+            vetted = failure_error_function is not default_tool_error_function
+            _trace_failure(name, str(error) if may_show and vetted else _REDACTED)
             return result
 
     return on_invoke_tool
 
 
-def _report(ctx: ToolContext[Any], error: Exception) -> None:
-    # A program that calls on_invoke_tool itself may pass any context, or none.
-    name, config = getattr(ctx, "tool_name", None), getattr(ctx, "run_config", None)
-    logger.warning("Tool %r failed with %s; the run goes on.", name, type(error).__name__)
+def _log_failure(tool_name: str | None, error: Exception) -> None:
+    """Says where the tool failed. The exception's text may hold secrets, so it is opt-in."""
+    if isinstance(error, InvalidToolArguments):
+        logger.debug("The model gave tool %r invalid arguments.", tool_name)
+        return
+    in_full = os.environ.get("OPENAI_AGENTS_DONT_LOG_TOOL_DATA", "").lower() in ("0", "false")
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    logger.warning(
+        "Tool %r raised %s at %s:%d. The run goes on.",
+        *(tool_name, type(error).__name__, frame.f_code.co_filename, line),
+        exc_info=error if in_full else None,
+    )
+
+
+def _trace_failure(tool_name: str | None, detail: str) -> None:
     if span := get_current_span():
-        shown = config is None or config.trace_include_sensitive_data
-        detail = str(error) if shown else "Tool execution failed. Error details are redacted."
-        data = {"tool_name": name, "error": detail}
+        data = {"tool_name": tool_name, "error": detail}
         span.set_error({"message": "Error running tool (non-fatal)", "data": data})

@@ -34,7 +34,8 @@ def _as_parts(values: list[Any] | tuple[Any, ...]) -> list[Item] | None:
             content = CONTENT_TYPES[kind].model_validate(value)
         except ValueError:
             return None
-        parts.append(content.model_dump(exclude_none=True) | {"type": f"input_{kind}"})
+        fields = {name: jsonio.well_formed(text) for name, text in content if text is not None}
+        parts.append(fields | {"type": f"input_{kind}"})
     return parts
 
 

@@ -168,15 +168,18 @@ class ClientServer(MCPServer, Generic[TParams]):
             pages = await self._pages(lambda client, cursor: client.list_tools(cursor=cursor))
             tools = [tool for page in pages for tool in page.tools]
             self._tools, self._tools_are_current = tools, True
-        context = run_context and agent and ToolFilterContext(run_context, agent, self.name)
+        context = (
+            ToolFilterContext(run_context, agent, self.name) if run_context and agent else None
+        )
         return [tool for tool in tools if await passes(tool, self.tool_filter, context)]
 
     async def call_tool(
         self, tool_name: str, arguments: dict[str, Any] | None, meta: dict[str, Any] | None = None
     ) -> types.CallToolResult:
         request_meta = cast(types.RequestParamsMeta | None, meta)
+        timeout = self.client_session_timeout_seconds or None
         return await self._retrying(
-            lambda client: client.call_tool(tool_name, arguments, meta=request_meta)
+            lambda client: client.call_tool(tool_name, arguments, timeout, meta=request_meta)
         )
 
     async def list_prompts(self) -> types.ListPromptsResult:

@@ -205,7 +205,8 @@ class _Calls:
             span.span_data.mcp_data = {"server": server.name}
         if server.tool_meta_resolver:
             about = MCPToolMetaContext(ctx, server.name, name, copy.deepcopy(arguments))
-            meta = {**(await resolved(server.tool_meta_resolver(about)) or {}), **(meta or {})}
+            for_this_run = await resolved(server.tool_meta_resolver(about))
+            meta = (for_this_run or {}) | (meta or {})
         result = await self._send(arguments, meta)
         return MCPToolCustomDataContext(
             ctx,

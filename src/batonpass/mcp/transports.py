@@ -18,7 +18,7 @@ from batonpass.base.errors import UserError
 from batonpass.mcp.client import ClientServer
 
 MAX_EVENT_BYTES = 64 * 2**20
-"""One message over HTTP. The `mcp` package's own 1 MiB is less than a screenshot."""
+"""One server-sent event. The `mcp` package's own 1 MiB is less than a screenshot."""
 
 HttpClientFactory: TypeAlias = Callable[..., httpx2.AsyncClient]
 """Called with the keywords `headers`, `timeout` and `auth`."""
