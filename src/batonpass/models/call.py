@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from batonpass.base.errors import ModelBehaviorError, ModelTimeoutError
 from batonpass.base.openai_types import to_dict
@@ -14,6 +14,7 @@ from batonpass.history.response import ModelResponse
 from batonpass.models.interface import LastEvent, Model, ModelRequest, NativeModel
 from batonpass.models.retrying import Retries
 
+T = TypeVar("T")
 OnEvent: TypeAlias = Callable[[Any], Awaitable[None]]
 
 OPENING_EVENTS = frozenset({"response.created", "response.queued", "response.in_progress"})
@@ -37,7 +38,8 @@ async def call_model(
         try:
             attempt = stream.read(model, request) if stream else response_of(model, request)
             seconds = request.model_settings.timeout
-            response = await (attempt if seconds is None else _within(seconds, attempt))
+            timed = seconds is not None and not getattr(model, "applies_timeout", False)
+            response = await (within(seconds, attempt) if timed else attempt)
         except Exception as error:
             if stream and stream.delivered:
                 raise
@@ -113,7 +115,7 @@ def to_model_response(
     """Reads a Responses-format `response`, dict or object. Raises if it reports a failure."""
     status = _field(response, "status")
     if status in ("failed", "cancelled", "queued", "in_progress"):
-        raise _failure(f"The model's response is {status}", _field(response, "error"))
+        raise failure(f"The model's response is {status}", _field(response, "error"))
     counts = _field(response, "usage")
     counts = counts and to_dict(counts)
     reason = None
@@ -167,7 +169,7 @@ class _Stream:
                     keep_raw_usage = bool(request.model_settings.preserve_raw_usage)
                     response = response_in(event, done_items, keep_raw_usage)
                 else:
-                    raise _failure("The model's stream failed", event)
+                    raise failure("The model's stream failed", event)
         finally:
             await close_events(events)
         if response is None:
@@ -177,9 +179,11 @@ class _Stream:
         return response
 
 
-async def _within(seconds: float, attempt: Awaitable[ModelResponse]) -> ModelResponse:
+async def within(seconds: float | None, attempt: Awaitable[T], spent: float = 0) -> T:
+    if seconds is None:
+        return await attempt
     try:
-        async with asyncio.timeout(seconds) as limit:
+        async with asyncio.timeout(seconds - spent) as limit:
             return await attempt
     except TimeoutError:
         if limit.expired():
@@ -191,6 +195,6 @@ def _field(value: Any, name: str) -> Any:
     return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
 
 
-def _failure(what: str, error: Any) -> ModelBehaviorError:
+def failure(what: str, error: Any) -> ModelBehaviorError:
     details = [str(detail) for name in ("code", "message") if (detail := _field(error, name))]
     return ModelBehaviorError(": ".join([what, *details]))

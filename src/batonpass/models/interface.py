@@ -125,6 +125,9 @@ class Model(ABC):
 class NativeModel(Model):
     """A model that works in plain dicts, so that using it does not import `openai`."""
 
+    applies_timeout = False
+    """Set by a model that makes several attempts, and gives each `ModelSettings.timeout`."""
+
     @abstractmethod
     async def respond(self, request: ModelRequest) -> ModelResponse:
         """The model's whole answer."""

@@ -1,0 +1,53 @@
+"""Server-sent events, read a chunk of bytes at a time, and the limits on a reply's size."""
+
+MAX_REPLY_BYTES = 128 * 2**20
+"""Of one reply, streamed or not, after decompression."""
+MAX_EVENT_BYTES = 32 * 2**20
+"""Of one streamed event. The last one may repeat the whole answer, images included."""
+
+
+class TooLarge(ValueError):
+    def __init__(self, what: str, limit: int) -> None:
+        super().__init__(f"{what} is larger than the limit of {limit // 2**20} MiB")
+
+
+class EventReader:
+    """Turns chunks, cut anywhere, into the `data` of the events that they complete."""
+
+    def __init__(self) -> None:
+        self._pending = bytearray()
+        self._after_return = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """An empty chunk means the end, and gives up an event that lacks its blank line."""
+        chunk = self._with_plain_newlines(chunk) if chunk else b"\n\n"
+        pending = self._pending
+        searched = max(len(pending) - 1, 0)
+        pending += chunk
+        end = pending.rfind(b"\n\n", searched)
+        if end < 0:
+            if len(pending) > MAX_EVENT_BYTES:
+                raise TooLarge("A streamed event", MAX_EVENT_BYTES)
+            return []
+        blocks = bytes(pending[:end]).split(b"\n\n")
+        del pending[: end + 2]
+        payloads = []
+        for block in blocks:
+            before, _, data = block.partition(b"data: ")
+            if not data or b"\n" in data or (before and (before[-1] != 10 or b"data:" in before)):
+                data = _joined_data(block)
+            if data:
+                payloads.append(data)
+        return payloads
+
+    def _with_plain_newlines(self, chunk: bytes) -> bytes:
+        if self._after_return:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_return = chunk.endswith(b"\r")
+        return chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
+
+
+def _joined_data(block: bytes) -> bytes:
+    """The general case: any number of `data` lines among comments and other fields."""
+    lines = (line[5:] for line in block.split(b"\n") if line.startswith(b"data:"))
+    return b"\n".join(line.removeprefix(b" ") for line in lines)

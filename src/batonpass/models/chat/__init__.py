@@ -1,0 +1,5 @@
+"""Chat Completions, as OpenAI defines it and as compatible servers bend it."""
+
+from batonpass.models.chat.model import OpenAIChatCompletionsModel
+
+__all__ = ["OpenAIChatCompletionsModel"]

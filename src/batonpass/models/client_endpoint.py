@@ -1,0 +1,101 @@
+"""A program's own `AsyncOpenAI`, used with its authentication, transport, retries and mocks."""
+
+from __future__ import annotations
+
+import re
+from contextlib import aclosing
+from functools import reduce
+from typing import Any
+
+from batonpass.base import jsonio
+from batonpass.base.errors import UserError
+from batonpass.base.openai_types import to_dict
+from batonpass.base.sse import MAX_REPLY_BYTES, TooLarge
+from batonpass.models.endpoint import Batches, Call, Endpoint, Json
+from batonpass.models.errors import request_id_in
+
+
+class ClientEndpoint(Endpoint):
+    def __init__(self, client: Any) -> None:
+        if any(kind.__name__ == "SyncAPIClient" for kind in type(client).__mro__):
+            raise UserError(f"A model needs an async client: use Async{type(client).__name__}.")
+        self.client = client
+        url = str(getattr(client, "base_url", ""))
+        self.base_url = re.sub(r"(?<=//)[^/]*@|\?.*", "", url).rstrip("/")
+
+    async def post(self, call: Call) -> Json:
+        reply = await self._create(call)
+        request_id = getattr(reply, "_request_id", None)
+        call.request_id = request_id if isinstance(request_id, str) else None
+        if isinstance(reply, str):
+            raise self.errors(call).of_content("The reply is not JSON", {}, reply.encode())
+        return _plain(reply)
+
+    async def stream(self, call: Call) -> Batches:
+        import openai
+
+        stream = await self._create(call)
+        if type(stream) is openai.AsyncStream:
+            # Its own iterator hides the end marker, and builds an object for every event.
+            async with aclosing(self._read(call, stream.response)) as batches:
+                async for batch in batches:
+                    yield batch
+            return
+        try:
+            async for event in stream:
+                yield [_plain(event)]
+            call.finished = True
+        finally:
+            if close := getattr(stream, "aclose", None):
+                await close()
+
+    def _secrets(self) -> list[str]:
+        key = getattr(self.client, "api_key", None)
+        return [key] if isinstance(key, str) else []
+
+    async def _create(self, call: Call) -> Any:
+        client = self.client
+        if not call.may_retry and isinstance(getattr(client, "max_retries", None), int):
+            client = client.with_options(max_retries=0)
+        resource = reduce(getattr, call.path.split("/"), client)
+        # The copy keeps the history's items from the client, and makes their text encodable.
+        return await resource.create(**call.arguments() | jsonio.copy(call.body))
+
+    async def _read(self, call: Call, response: Any) -> Batches:
+        import httpx2
+
+        call.request_id = request_id_in(response.headers)
+        chunks, size = response.aiter_bytes(), 0
+
+        async def read_some() -> bytes:
+            nonlocal size
+            chunk: bytes = await anext(chunks, b"")
+            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                raise TooLarge("The reply", MAX_REPLY_BYTES)
+            return chunk
+
+        try:
+            async with aclosing(self._events_in(call, response.headers, read_some)) as batches:
+                async for batch in batches:
+                    yield batch
+        except httpx2.TimeoutException as error:
+            raise self.errors(call).of_network(TimeoutError("The stream stalled")) from error
+        except httpx2.RequestError as error:
+            raise self.errors(call).of_network(error) from error
+        except TooLarge as error:
+            raise self.errors(call).of_content(str(error), {}, b"") from None
+        finally:
+            await chunks.aclose()
+            await response.aclose()
+
+
+def _plain(value: Any) -> Any:
+    """An `openai` object, or the namespace that a test passes off as one, as JSON values."""
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if hasattr(type(value), "model_dump"):
+        return to_dict(value)
+    if hasattr(value, "__dict__") and not isinstance(value, dict | str):
+        fields = vars(value).items()
+        return {name: _plain(each) for name, each in fields if not name.startswith("_")}
+    return value

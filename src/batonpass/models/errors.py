@@ -1,0 +1,130 @@
+"""A provider's failures as the `openai` package's exceptions, which programs already catch.
+
+That package is imported only here, when something has gone wrong.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from batonpass.base import jsonio
+
+_CLASS_NAMES = {
+    400: "BadRequestError",
+    401: "AuthenticationError",
+    403: "PermissionDeniedError",
+    404: "NotFoundError",
+    409: "ConflictError",
+    422: "UnprocessableEntityError",
+    429: "RateLimitError",
+}
+_STATUS_OF_TYPE = {"overloaded_error": 529, "rate_limit_error": 429, "api_error": 500}
+_SHORTEST_SECRET = 8  # anything shorter is a placeholder such as "EMPTY"
+_LONGEST_ERROR_BODY = 2**20
+
+
+def request_id_in(headers: Mapping[str, str]) -> str | None:
+    return headers.get("x-request-id") or headers.get("request-id")
+
+
+def excerpt(text: str, length: int = 300) -> str:
+    line = " ".join(text[: length * 4].split())
+    return line if len(line) <= length else f"{line[:length]}..."
+
+
+@dataclass(repr=False)
+class Errors:
+    """Makes the errors of a request to `url`, with `secrets` taken out of them."""
+
+    url: str
+    secrets: Iterable[str]
+
+    def of_status(self, status: int, headers: Mapping[str, str], content: bytes) -> Exception:
+        import openai
+
+        text = self.clean(content[:_LONGEST_ERROR_BODY].decode(errors="replace"))
+        try:
+            body = jsonio.map_text(jsonio.decode(text), self.clean)
+        except ValueError:
+            body = text
+        message = f"Error code: {status} - {excerpt(str(body), 2000)}"
+        if location := headers.get("location"):
+            message += f" The server redirects to {self.clean(location)}; correct the base URL."
+        if request_id := request_id_in(headers):
+            message += f" (request id: {request_id})"
+        if isinstance(body, list) and body:  # as Gemini sends it
+            body = body[0]
+        name = "InternalServerError" if status >= 500 else _CLASS_NAMES.get(status)
+        error = getattr(openai, name or "APIStatusError")(
+            message,
+            response=self._response(status, headers, text),
+            body=body.get("error", body) if isinstance(body, dict) else body,
+        )
+        error.request_id = request_id
+        return error  # type: ignore[no-any-return]
+
+    def of_event(self, report: Any, headers: Mapping[str, str]) -> Exception:
+        """For an error that arrives inside a stream which began well."""
+        import openai
+
+        report = report if isinstance(report, dict) else {"message": report}
+        status = _STATUS_OF_TYPE.get(str(report.get("type"))) or report.get("code")
+        if isinstance(status, int) and 400 <= status < 600:
+            return self.of_status(status, headers, jsonio.encode({"error": report}))
+        report = jsonio.map_text(report, self.clean)
+        message = excerpt(str(report.get("message") or report), 2000)
+        if request_id := request_id_in(headers):
+            message += f" (request id: {request_id})"
+        return openai.APIError(message, self._request(), body=report)
+
+    def of_network(self, cause: BaseException) -> Exception:
+        import openai
+
+        detail = self.clean(f"{self.url}: {cause}")
+        if not isinstance(cause, TimeoutError):
+            message = f"Connection error. {detail}"
+            return openai.APIConnectionError(message=message, request=self._request())
+        error = openai.APITimeoutError(self._request())
+        error.message = f"Request timed out. {detail}"
+        error.args = (error.message,)
+        return error
+
+    def of_content(self, problem: str, headers: Mapping[str, str], content: bytes) -> Exception:
+        """For a reply that claims success and is not in the provider's format."""
+        import openai
+
+        text = self.clean(content[:_LONGEST_ERROR_BODY].decode(errors="replace"))
+        message = f"{problem}, from {self.url}."
+        if text:
+            message += f" Check the base URL and any proxy. It begins: {excerpt(text)}"
+        response = self._response(200, headers, text)
+        return openai.APIResponseValidationError(response, text, message=message)
+
+    def clean(self, text: str) -> str:
+        for secret in self.secrets:
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "[redacted]")
+        return text
+
+    def scrub(self, error: BaseException) -> None:
+        """Takes the secrets out of an error that was made elsewhere."""
+        error.args = tuple(self.clean(arg) if isinstance(arg, str) else arg for arg in error.args)
+        for name in vars(error).keys() & {"message", "body"}:
+            setattr(error, name, jsonio.map_text(getattr(error, name), self.clean))
+
+    def _request(self) -> Any:
+        import httpx2
+
+        return httpx2.Request("POST", self.url)
+
+    def _response(self, status: int, headers: Mapping[str, str], text: str) -> Any:
+        import httpx2
+
+        kept = [
+            (name, self.clean(value).encode(errors="replace"))
+            for name, value in headers.items()
+            if name.lower() not in ("content-encoding", "content-length", "transfer-encoding")
+        ]
+        return httpx2.Response(status, headers=kept, text=text, request=self._request())  # type: ignore[arg-type]

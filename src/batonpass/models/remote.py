@@ -1,0 +1,201 @@
+"""What the adapters share: one call to an endpoint, plain or streamed, inside its span."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, Protocol
+
+from batonpass.agent.retry import ModelRetryAdvice, ModelRetryAdviceRequest
+from batonpass.agent.settings import ModelSettings
+from batonpass.base.errors import ModelBehaviorError, UserError
+from batonpass.base.log import logger
+from batonpass.base.retry_hints import retry_after, should_retry
+from batonpass.history.response import ModelResponse
+from batonpass.models.client_endpoint import ClientEndpoint
+from batonpass.models.endpoint import Call, Endpoint, HttpEndpoint, Json
+from batonpass.models.interface import LastEvent, ModelRequest, NativeModel
+from batonpass.models.retrying import normalize
+from batonpass.models.switch import check_requests_allowed
+from batonpass.models.vendors import Vendor, vendor_at
+from batonpass.tracing import Span, generation_span
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
+# A reader trusts a reply's shape. These are what it raises when that trust is misplaced.
+_SHAPE_ERRORS = (AttributeError, LookupError, TypeError)
+
+
+class Reader(Protocol):
+    """Reads one reply in some wire format as a Responses-format answer."""
+
+    def read_whole(self, body: Json) -> None: ...
+
+    def read_events(self, events: list[Json]) -> list[Json]:
+        """Takes the next part of a stream, and returns the Responses events that it amounts to."""
+
+    def finish(self) -> tuple[list[Json], ModelResponse]:
+        """The remaining events, the last of which holds the response; and the answer."""
+
+
+class RemoteModel(NativeModel):
+    """A model behind an `Endpoint`. A subclass supplies the wire format."""
+
+    default_settings: ModelSettings | None = None
+
+    def __init__(self, model: str, endpoint: Endpoint, vendor: Vendor | None = None) -> None:
+        self.model, self.endpoint = model, endpoint
+        self.vendor = vendor or vendor_at(endpoint.base_url)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.model!r}, at {self.endpoint.base_url!r})"
+
+    @property
+    def chain_scope(self) -> str | None:
+        return None
+
+    @property
+    def origin(self) -> str:
+        """Marks state that only this provider may get back. A gateway's vendors differ in it."""
+        return f"{self.endpoint.base_url} {self.model.rpartition('/')[0]}".rstrip()
+
+    @abstractmethod
+    def prepare(self, request: ModelRequest, stream: bool) -> tuple[Call, Reader]:
+        """The request in this wire format, and what will read its reply."""
+
+    async def respond(self, request: ModelRequest) -> ModelResponse:
+        if self.vendor.always_streams:
+            events = [event async for event in self.events(request) if type(event) is LastEvent]
+            return events[0].answer
+        with _Exchange(self, request, stream=False) as exchange:
+            body = await self.endpoint.post(exchange.call)
+            try:
+                exchange.reader.read_whole(body)
+                return exchange.finish()[1]
+            except _SHAPE_ERRORS as error:
+                raise self._malformed(error) from error
+
+    async def events(self, request: ModelRequest) -> AsyncGenerator[Json, None]:
+        with _Exchange(self, request, stream=True) as exchange:
+            async with aclosing(self.endpoint.stream(exchange.call)) as batches:
+                async for batch in batches:
+                    try:
+                        events = exchange.reader.read_events(batch)
+                    except _SHAPE_ERRORS as error:
+                        raise self._malformed(error) from error
+                    for event in events:
+                        yield event
+            try:
+                (*events, last), answer = exchange.finish()
+            except _SHAPE_ERRORS as error:
+                raise self._malformed(error) from error
+        for event in events:
+            yield event
+        yield LastEvent(last, answer)
+
+    def get_default_model_settings(self) -> ModelSettings | None:
+        return self.default_settings
+
+    def get_retry_advice(self, request: ModelRetryAdviceRequest) -> ModelRetryAdvice | None:
+        error = normalize(request.error)
+        headers = getattr(getattr(request.error, "response", None), "headers", None) or {}
+        if error.status_code is None and not (error.is_network_error or error.is_timeout):
+            return None
+        suggested = error.status_code is None or should_retry(error.status_code, headers)
+        # A hosted MCP server may have acted before the failure. An error status otherwise means
+        # that nothing was kept; after a lost connection there is no telling.
+        safety = "safe" if suggested and error.status_code else None
+        if request.has_hosted_mcp and error.status_code != 429:
+            safety = "unsafe"
+        return ModelRetryAdvice(suggested, retry_after(headers), safety, error.message)
+
+    def check_no_server_state(
+        self, request: ModelRequest, format_name: str, strict: bool = False
+    ) -> None:
+        for name in ("previous_response_id", "conversation_id", "prompt"):
+            if getattr(request, name) is not None:
+                problem = f"{name} needs OpenAI's Responses API; {self.model} speaks {format_name}."
+                if strict:
+                    raise UserError(problem)
+                logger.warning("%s It is ignored.", problem)
+
+    def open_span(self, request: ModelRequest, call: Call) -> Span[Any]:
+        config = request.model_settings.to_traceable_dict()
+        config["base_url"] = self.endpoint.base_url
+        messages = call.body["messages"] if request.tracing.include_data() else None
+        return generation_span(messages, model=self.model, model_config=config)
+
+    def fill_span(self, span: Span[Any], response: Json) -> None:
+        """Puts the answer's content in the span."""
+        span.span_data.output = response["output"]
+
+    def _malformed(self, error: Exception) -> ModelBehaviorError:
+        return ModelBehaviorError(
+            f"The reply from {self.endpoint.base_url} is not in the format that "
+            f"{type(self).__name__} reads ({type(error).__name__}: {error})."
+        )
+
+
+class _Exchange:
+    """One request and its span, which is never made current: a stream may change tasks."""
+
+    def __init__(self, model: RemoteModel, request: ModelRequest, stream: bool) -> None:
+        check_requests_allowed(model.model)
+        self._model, self._request = model, request
+        self.call, self.reader = model.prepare(request, stream)
+        self.call.may_retry = _may_retry(request)
+        self._span = None if request.tracing.is_disabled() else model.open_span(request, self.call)
+
+    def __enter__(self) -> _Exchange:
+        if self._span:
+            self._span.start()
+        return self
+
+    def finish(self) -> tuple[list[Json], ModelResponse]:
+        events, answer = self.reader.finish()
+        answer.request_id = self.call.request_id
+        if self._span:
+            self._span.span_data.usage = {"requests": 1, **answer.usage.token_counts()}
+            if self._request.tracing.include_data():
+                self._model.fill_span(self._span, events[-1]["response"])
+        if answer.incomplete_reason and all(item["type"] == "reasoning" for item in answer.items):
+            raise ModelBehaviorError(
+                f"The model stopped before it gave any answer ({answer.incomplete_reason}). "
+                "If it ran out of tokens, raise ModelSettings.max_tokens."
+            )
+        return events, answer
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, Exception):
+            self._model.endpoint.errors(self.call).scrub(error)
+            if self._span:
+                detail = (
+                    str(error) if self._request.tracing.include_data() else type(error).__name__
+                )
+                self._span.set_error(
+                    {"message": "Error getting response", "data": {"error": detail}}
+                )
+        if self._span:
+            self._span.finish()
+
+
+def _may_retry(request: ModelRequest) -> bool:
+    """The endpoint's own retries yield to `ModelSettings.retry` where they would defeat it."""
+    retry = request.model_settings.retry
+    if retry is None or retry.max_retries is None:
+        return True
+    stateful = request.previous_response_id or request.conversation_id
+    return not (retry.max_retries == 0 or request.repeated or (stateful and retry.policy))
+
+
+def endpoint_for(
+    client: AsyncOpenAI | Endpoint | None, base_url: str | None, api_key: str | None
+) -> Endpoint:
+    """The endpoint that a model's constructor was given, in one of its two ways."""
+    if client is None and base_url:
+        return HttpEndpoint(base_url, api_key)
+    if client is None or base_url or api_key:
+        raise UserError("Give the model either `openai_client`, or `base_url` and any `api_key`.")
+    return client if isinstance(client, Endpoint) else ClientEndpoint(client)

@@ -1,0 +1,244 @@
+"""OpenAI's Responses API. Our items are in its format already, so little is converted."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from batonpass.agent.hosted import HostedTool
+from batonpass.agent.settings import MCPToolChoice
+from batonpass.base import jsonio
+from batonpass.base.errors import ModelBehaviorError
+from batonpass.history.items import PLACEHOLDER_ID, Item
+from batonpass.history.response import ModelResponse
+from batonpass.models import defaults
+from batonpass.models.assembly import cut_off
+from batonpass.models.call import ENDINGS, failure, response_in
+from batonpass.models.endpoint import Call, Endpoint, Json
+from batonpass.models.errors import excerpt
+from batonpass.models.interface import ModelRequest
+from batonpass.models.offer import (
+    OUTPUT_NAME,
+    handoff_functions,
+    new_call_id,
+    parsed_arguments,
+    portable_id,
+    typed_output,
+)
+from batonpass.models.remote import Reader, RemoteModel, endpoint_for
+from batonpass.models.vendors import Vendor
+from batonpass.tracing import Span, response_span
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
+_PASSED_SETTINGS = (
+    "temperature",
+    "top_p",
+    "truncation",
+    "reasoning",
+    "metadata",
+    "store",
+    "top_logprobs",
+    "context_management",
+    "prompt_cache_retention",
+    "prompt_cache_options",
+)
+_HOSTED_CHOICES = frozenset(
+    (
+        "file_search",
+        "web_search",
+        "web_search_preview",
+        "image_generation",
+        "code_interpreter",
+        "mcp",
+    )
+)
+_NOTED_EVENTS = ENDINGS | {"error", "response.output_item.done"}
+
+
+class OpenAIResponsesModel(RemoteModel):
+    """A model on a Responses server, reached through `openai_client` or at `base_url`."""
+
+    def __init__(
+        self,
+        model: str,
+        openai_client: AsyncOpenAI | Endpoint | None = None,
+        *,
+        model_is_explicit: bool = True,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        vendor: Vendor | None = None,
+    ) -> None:
+        super().__init__(model, endpoint_for(openai_client, base_url, api_key), vendor)
+        self._model_is_explicit = model_is_explicit
+
+    @property
+    def chain_scope(self) -> str:
+        return self.endpoint.base_url
+
+    def prepare(self, request: ModelRequest, stream: bool) -> tuple[Call, Reader]:
+        # The items of the process's usual OpenAI server go unmarked, as other programs store them.
+        origin = None if defaults.is_openai(self.endpoint.base_url) else self.origin
+        body = {"model": self.model, "input": _input(request.input, origin), **_options(request)}
+        if request.prompt is not None:
+            self._defer_to_prompt(body, request)
+        if stream:
+            body["stream"] = True
+        call = Call("responses", body, request.model_settings)
+        return call, _Reader(call, origin)
+
+    def open_span(self, request: ModelRequest, call: Call) -> Span[Any]:
+        span = response_span()
+        if request.tracing.include_data():
+            span.span_data.input = request.input
+        return span
+
+    def fill_span(self, span: Span[Any], response: Json) -> None:
+        span.span_data.response = response
+
+    def _defer_to_prompt(self, body: Json, request: ModelRequest) -> None:
+        """A stored prompt brings its own model and tools, unless the agent names some."""
+        body["prompt"] = request.prompt
+        if not body["tools"]:
+            del body["tools"]
+        if self._model_is_explicit:
+            return
+        del body["model"]
+        usual = self.default_settings
+        if usual and usual.reasoning and body.get("reasoning") is usual.reasoning:
+            del body["reasoning"]
+            if body.get("text") == {"verbosity": usual.verbosity}:
+                del body["text"]
+
+
+def _options(request: ModelRequest) -> Json:
+    settings = request.model_settings
+    tools, include = _tools(request)
+    include += settings.response_include or ()
+    if settings.top_logprobs is not None:
+        include.append("message.output_text.logprobs")
+    text: Json = {} if settings.verbosity is None else {"verbosity": settings.verbosity}
+    if output := typed_output(request):
+        schema = {"schema": output.json_schema(), "strict": output.is_strict_json_schema()}
+        text["format"] = {"type": "json_schema", "name": OUTPUT_NAME, **schema}
+    options = {
+        "instructions": request.system_instructions,
+        "tools": tools,
+        "include": sorted(set(include)) if include else include,
+        "tool_choice": settings.tool_choice and _tool_choice(settings.tool_choice, tools),
+        "parallel_tool_calls": settings.parallel_tool_calls if tools or request.prompt else None,
+        "max_output_tokens": settings.max_tokens,
+        "text": text or None,
+        "previous_response_id": request.previous_response_id,
+        "conversation": request.conversation_id,
+    }
+    for name in _PASSED_SETTINGS:
+        options[name] = getattr(settings, name)
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _tools(request: ModelRequest) -> tuple[list[Json], list[str]]:
+    """Schemas go in by reference: nothing is converted or copied."""
+    tools, include = [], []
+    for tool in request.tools:
+        if isinstance(tool, HostedTool):
+            tools.append(tool.to_param())
+            include += tool.includes
+            continue
+        param = _function(
+            tool.name, tool.description, tool.params_json_schema, tool.strict_json_schema
+        )
+        if tool.output_json_schema is not None:
+            param["output_schema"] = tool.output_json_schema
+        if tool.allowed_callers is not None:
+            param["allowed_callers"] = tool.allowed_callers
+        tools.append(param)
+    return tools + [_function(*handoff) for handoff in handoff_functions(request)], include
+
+
+def _function(name: str, description: str, schema: Json, strict: bool) -> Json:
+    return {
+        "type": "function",
+        "name": name,
+        "description": description,
+        "parameters": schema,
+        "strict": strict,
+    }
+
+
+def _tool_choice(choice: str | MCPToolChoice, tools: list[Json]) -> str | Json:
+    if isinstance(choice, MCPToolChoice):
+        return {"type": "mcp", "server_label": choice.server_label, "name": choice.name}
+    if choice in ("auto", "required", "none"):
+        return choice
+    if choice in _HOSTED_CHOICES and all(tool.get("name") != choice for tool in tools):
+        return {"type": choice}
+    return {"type": "function", "name": choice}
+
+
+def _input(items: list[Item], origin: str | None) -> list[Item]:
+    # An item of two fields is a plain message or a reference, and most of a long history.
+    sent = [item if len(item) == 2 else _sendable(item, origin) for item in items]
+    return list(filter(None, sent))
+
+
+def _sendable(item: Item, origin: str | None) -> Item | None:
+    """`item` without what another provider put in it; None if nothing of use is left."""
+    kind, data, item_id = item.get("type"), item.get("provider_data"), item.get("id")
+    if data is not None or item_id == PLACEHOLDER_ID or (origin and item_id):
+        foreign = item_id == PLACEHOLDER_ID or (data.get("origin") if data else None) != origin
+        if foreign and kind not in (None, "message", "function_call", "function_call_output"):
+            return None
+        private = ("provider_data", "id") if foreign else ("provider_data",)
+        item = {name: value for name, value in item.items() if name not in private}
+    if kind == "function_call" and parsed_arguments(item.get("arguments")) is None:
+        item = item | {"arguments": "{}"}
+    if len(call_id := item.get("call_id") or "") > 64:
+        item = item | {"call_id": portable_id(call_id)}
+    return item
+
+
+class _Reader:
+    def __init__(self, call: Call, origin: str | None) -> None:
+        self._call, self._origin = call, origin
+        self._done_items: list[Item] = []
+        self._ending: Json | None = None
+
+    def read_whole(self, body: Json) -> None:
+        if body.get("output") is None and body.get("status") is None:
+            raise ModelBehaviorError(f"The reply has no output: {excerpt(str(body))}")
+        self._ending = {"type": f"response.{body.get('status') or 'completed'}", "response": body}
+
+    def read_events(self, events: list[Json]) -> list[Json]:
+        for position, event in enumerate(events):
+            if (kind := event.get("type")) not in _NOTED_EVENTS:
+                continue
+            if kind == "response.output_item.done":
+                self._done_items.append(event["item"])
+            else:
+                self._ending, self._call.finished = event, True
+                return events[:position]
+        return events
+
+    def finish(self) -> tuple[list[Json], ModelResponse]:
+        if self._ending is None:
+            raise cut_off()
+        if self._ending["type"] == "error":
+            raise failure("The model's stream failed", self._ending)
+        keep_raw_usage = bool(self._call.settings.preserve_raw_usage)
+        answer = response_in(self._ending, self._done_items, keep_raw_usage)
+        for item in answer.items:
+            self._mend(item)
+        return [self._ending], answer
+
+    def _mend(self, item: Item) -> None:
+        """Makes a compatible server's item what the run loop expects, or raises."""
+        if item["type"] == "function_call":
+            item["name"] += ""
+            item["call_id"] = item.get("call_id") or new_call_id()
+            if not isinstance(arguments := item.get("arguments"), str):
+                item["arguments"] = jsonio.encode_text(arguments or {})
+        elif item["type"] == "message":
+            item["content"] = [dict(part.items()) for part in item.get("content") or ()]
+        if self._origin:
+            item["provider_data"] = {"origin": self._origin}

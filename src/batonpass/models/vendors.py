@@ -1,0 +1,164 @@
+"""The providers that have a prefix, and their quirks. Adapters branch on this data alone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Vendor:
+    """Where a provider is, and how it departs from its wire format.
+
+    The defaults suit an unknown server that is compatible with Chat Completions.
+    """
+
+    format: Literal["responses", "chat", "messages"] = "chat"
+    base_url: str | None = None
+    url_variable: str | None = None
+    url_suffix: str = ""
+    """Added to the variable's value, which by custom names only the host."""
+    domains: tuple[str, ...] = ()
+    """A client that points at one of these is talking to this vendor."""
+    key_variables: tuple[str, ...] = ()
+    key_required: bool = True
+    key_header: str = "authorization"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    example_model: str | None = None
+
+    output_format: Literal["json_schema", "json_object"] = "json_schema"
+    schema_with_tools: bool = False
+    """Whether tools stay usable under a response schema. If not, a tool takes the answer."""
+    forces_tools: bool = True
+    """Whether all of its models accept `tool_choice="required"`."""
+    strict_flag: bool = True
+    """Whether tools carry `strict`."""
+    strict_subset: bool = False
+    """Whether it refuses a strict schema outside OpenAI's subset."""
+    max_tokens_field: str = "max_tokens"
+    developer_role: str = "developer"
+    takes_tool_media: bool = True
+    """Whether to show the model the images and files that tools return."""
+    stream_usage: bool = False
+    """Whether it is known to accept `stream_options.include_usage`."""
+    always_streams: bool = False
+    refused_fields: tuple[str, ...] = ()
+    caller_defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Fields that a message with tool calls must have, even if another vendor wrote it."""
+    first_call_defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The same, for the first call in such a message."""
+
+
+COMPATIBLE = Vendor()
+
+_OPENAI = Vendor(
+    format="responses",
+    base_url="https://api.openai.com/v1",
+    url_variable="OPENAI_BASE_URL",
+    domains=("api.openai.com",),
+    key_variables=("OPENAI_API_KEY",),
+    example_model="gpt-5.6-luna",
+    schema_with_tools=True,
+    strict_subset=True,
+    max_tokens_field="max_completion_tokens",
+    stream_usage=True,
+)
+_OTHER = Vendor(
+    developer_role="system",
+    strict_flag=False,
+    stream_usage=True,
+    refused_fields=("store", "metadata", "verbosity", "prompt_cache_retention"),
+)
+
+VENDORS: dict[str, Vendor] = {
+    "openai": _OPENAI,
+    "azure": replace(
+        _OPENAI,
+        base_url=None,
+        url_variable="AZURE_OPENAI_ENDPOINT",
+        url_suffix="/openai/v1",
+        domains=("openai.azure.com", "cognitiveservices.azure.com"),
+        key_variables=("AZURE_OPENAI_API_KEY",),
+        key_header="api-key",
+        example_model=None,  # a model's name there is that of the user's own deployment
+        # A client of the classic kind may name an API version from before these two.
+        max_tokens_field="max_tokens",
+        stream_usage=False,
+    ),
+    "anthropic": Vendor(
+        format="messages",
+        base_url="https://api.anthropic.com/v1",
+        url_variable="ANTHROPIC_BASE_URL",
+        url_suffix="/v1",
+        domains=("api.anthropic.com",),
+        key_variables=("ANTHROPIC_API_KEY",),
+        key_header="x-api-key",
+        headers={"anthropic-version": "2023-06-01"},
+        example_model="claude-sonnet-4-6",
+        forces_tools=False,
+    ),
+    "gemini": replace(
+        _OTHER,
+        base_url="https://generativelanguage.googleapis.com/v1beta/openai",
+        url_variable="GEMINI_BASE_URL",
+        domains=("generativelanguage.googleapis.com",),
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        example_model="gemini-flash-latest",
+        first_call_defaults={
+            "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
+        },
+    ),
+    "deepseek": replace(
+        _OTHER,
+        base_url="https://api.deepseek.com",
+        url_variable="DEEPSEEK_BASE_URL",
+        domains=("api.deepseek.com",),
+        key_variables=("DEEPSEEK_API_KEY",),
+        example_model="deepseek-chat",
+        output_format="json_object",
+        forces_tools=False,
+        takes_tool_media=False,
+        caller_defaults={"reasoning_content": ""},
+    ),
+    "qwen": replace(
+        _OTHER,
+        base_url="https://dashscope.aliyuncs.com/compatible-mode/v1",
+        url_variable="DASHSCOPE_BASE_URL",
+        domains=tuple(f"dashscope{region}.aliyuncs.com" for region in ("", "-intl", "-us")),
+        key_variables=("DASHSCOPE_API_KEY",),
+        example_model="qwen-plus",
+        output_format="json_object",
+        forces_tools=False,
+        always_streams=True,
+    ),
+    "openrouter": Vendor(
+        base_url="https://openrouter.ai/api/v1",
+        url_variable="OPENROUTER_BASE_URL",
+        domains=("openrouter.ai",),
+        key_variables=("OPENROUTER_API_KEY",),
+        example_model="openrouter/auto",
+        forces_tools=False,
+        stream_usage=True,
+    ),
+    "ollama": replace(
+        _OTHER,
+        base_url="http://localhost:11434/v1",
+        url_variable="OLLAMA_BASE_URL",
+        url_suffix="/v1",
+        key_variables=("OLLAMA_API_KEY",),
+        key_required=False,
+        forces_tools=False,
+    ),
+}
+
+
+@lru_cache(maxsize=256)
+def vendor_at(base_url: str) -> Vendor:
+    host = f".{urlsplit(base_url).hostname}"
+    for vendor in VENDORS.values():
+        if any(host.endswith(f".{domain}") for domain in vendor.domains):
+            return vendor
+    return COMPATIBLE
