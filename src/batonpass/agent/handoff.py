@@ -60,7 +60,7 @@ class Handoff(Generic[TContext, TAgent]):
     strict_json_schema: bool = True
     is_enabled: IsEnabled = True
     failure_error_function: ErrorFunction | None = None
-    """If set, invalid arguments are answered with its text instead of ending the run."""
+    """If set, a failed handoff is answered with its text instead of ending the run."""
     agent: Agent[Any] | None = field(default=None, kw_only=True, repr=False, compare=False)
     """The target, where it is known in advance. Saved runs are restored through it."""
     idempotent: bool = field(default=False, kw_only=True)
@@ -106,7 +106,7 @@ def handoff(
         input_filter: Chooses what the next agent sees of the conversation.
         nest_handoff_history: Overrides the `RunConfig` option for this handoff.
         is_enabled: False, or a function `(ctx, agent)` returning False, hides the handoff.
-        failure_error_function: Words the reply to invalid arguments, which otherwise end the run.
+        failure_error_function: Words the reply to a failed handoff, which otherwise ends the run.
         idempotent: Whether `on_handoff` may run again after a crash without asking.
     """
     if not hasattr(agent, "handoff_description"):

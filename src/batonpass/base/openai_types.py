@@ -28,7 +28,9 @@ def _classes_by_type(union_name: str) -> dict[str, Any]:
 
     members = get_args(get_args(getattr(responses, union_name))[0])
     return {
-        tag: member for member in members for tag in get_args(member.model_fields["type"].annotation)
+        tag: member
+        for member in members
+        for tag in get_args(member.model_fields["type"].annotation)
     }
 
 

@@ -56,6 +56,8 @@ class ModelCallRecord:
     response_id: str | None
     usage: Usage | None
     """None if the call failed."""
+    provider: str = ""
+    """Such as "openai" or "anthropic"; empty if the model does not say."""
 
 
 @dataclass(slots=True)

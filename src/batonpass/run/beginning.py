@@ -1,0 +1,117 @@
+"""The journal's first entry: the input, and what the session and the provider already hold."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from batonpass import tracing
+from batonpass.agent.graph import edges
+from batonpass.agent.settings import ModelSettings
+from batonpass.base import jsonio
+from batonpass.base.callbacks import resolved
+from batonpass.base.errors import UserError
+from batonpass.base.log import logger
+from batonpass.history.items import Item, text_of, to_items
+from batonpass.history.origins import match_sources
+from batonpass.models.call import call_model
+from batonpass.models.interface import Model, ModelRequest
+from batonpass.run.entries import Begun, Link, Spent
+from batonpass.run.request import guard_injected, model_tracing, resolve_model
+from batonpass.run.saving import digest
+
+if TYPE_CHECKING:
+    from batonpass.agent.agent import Agent
+    from batonpass.run.run import Run
+    from batonpass.sessions.access import Chain, SessionAccess
+
+
+async def begin(run: Run) -> None:
+    journal, trace = run.journal, tracing.get_current_trace()
+    held_by_caller = run.previous_response_id or run.conversation_id
+    entry = Begun(
+        os.urandom(12).hex(),
+        journal.starting_agent,
+        journal.input,
+        chains=bool(held_by_caller or run.auto_previous_response_id),
+        link=Link(run.previous_response_id, None, 0) if held_by_caller else None,
+        conversation_id=run.conversation_id,
+        omit_reasoning_ids=run.config.reasoning_item_id_policy == "omit",
+        trace=trace and trace.to_json(),
+        run_id=run.run_id,
+    )
+    summaries: list[Spent] = []
+    if run.access:
+        await _recall(run, run.access, entry, summaries)
+    journal.append(entry)
+    for spent in summaries:
+        journal.append(spent)
+    if run.recorder:
+        if not journal.parent:
+            run.recorder.save_context()
+        await run.commit()
+
+
+async def _recall(run: Run, access: SessionAccess, entry: Begun, spent: list[Spent]) -> None:
+    recalled = await access.recall(partial(_summarise, run, spent))
+    entry.recalled = history = recalled.items
+    if run.config.session_input_callback:
+        entry.prepared = await _prepare(run, history, to_items(entry.input))
+    if run.config.resume_last_agent and recalled.last_agent:
+        entry.first_agent = _handoff_target(entry.agent, recalled.last_agent)
+    seen = history if entry.prepared is None else entry.prepared
+    if not (given := run.previous_response_id):
+        entry.link = _still_held(recalled.chain, seen) if entry.chains else None
+    elif known := await access.chain_of(given):
+        entry.link = _still_held(known, seen)
+    else:  # an id from elsewhere: the caller says that it covers the session
+        entry.link = Link(given, None, len(history)) if seen[: len(history)] == history else None
+
+
+def _still_held(chain: Chain | None, history: list[Item]) -> Link | None:
+    """Any pop, undo, filter or window changes the digest, and so ends the chain."""
+    if chain and digest(history[: chain.held]) == chain.digest:
+        return Link(chain.response_id, chain.scope, chain.held)
+    return None
+
+
+async def _prepare(run: Run, history: list[Item], new: list[Item]) -> list[Item]:
+    callback = run.config.session_input_callback
+    if not callable(callback):
+        raise UserError("session_input_callback must be a function of (history, new_input).")
+    combined = await resolved(callback(jsonio.copy(history), jsonio.copy(new)))
+    if not isinstance(combined, list):
+        raise UserError("session_input_callback must return a list of input items.")
+    items, source = to_items(combined), history + new
+    return guard_injected(run, items, match_sources(items, source), source)
+
+
+def _handoff_target(start: Agent[Any], name: str) -> Agent[Any] | None:
+    agents, seen = [start], {id(start)}
+    for agent in agents:  # grows as it is walked
+        if agent.name == name:
+            return agent
+        for edge in edges(agent):
+            if edge.kind == "handoff" and edge.target and id(edge.target) not in seen:
+                seen.add(id(edge.target))
+                agents.append(edge.target)
+    logger.warning("No handoff leads from %r to %r, which answered last.", start.name, name)
+    return None
+
+
+async def _summarise(
+    run: Run, spent: list[Spent], model: Model | str, instructions: str, input: list[Item]
+) -> str:
+    run.spend("requests")
+    settings = ModelSettings(store=_stores(run))
+    request = ModelRequest(instructions, input, settings, [], None, [], model_tracing(run))
+    response = await call_model(resolve_model(run, model), request)
+    spent.append(Spent("(summary)", response.usage))
+    run.count_usage("(summary)", response.usage)
+    return "".join(text_of(item) for item in response.items if item.get("type") == "message")
+
+
+def _stores(run: Run) -> bool | None:
+    """A run that leaves no copy with the provider must not leave one through its summary."""
+    return run.agent.model_settings.resolve(run.config.model_settings).store

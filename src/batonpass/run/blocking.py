@@ -1,0 +1,64 @@
+"""Running a coroutine from plain code, wherever that code is."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import os
+import threading
+import weakref
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from batonpass.base.callbacks import cancel
+from batonpass.sessions.turnstile import blocked_loops
+
+T = TypeVar("T")
+
+_threads = threading.local()
+# A forked child shares its parent's selector, so it must neither use nor close that loop.
+_inherited: list[asyncio.AbstractEventLoop] = []
+
+
+class _ThreadLoop:
+    """Lasts as long as its thread, so that successive runs reuse connections."""
+
+    def __init__(self) -> None:
+        self.loop, self.pid = asyncio.new_event_loop(), os.getpid()
+        weakref.finalize(self, _close, self.loop, self.pid)
+
+
+def _close(loop: asyncio.AbstractEventLoop, pid: int) -> None:
+    if pid != os.getpid():
+        _inherited.append(loop)
+    elif not (loop.is_running() or loop.is_closed()):
+        loop.run_until_complete(_wind_down())
+        loop.close()
+
+
+async def _wind_down() -> None:
+    await cancel(*(asyncio.all_tasks() - {asyncio.current_task()}))  # type: ignore[arg-type]
+    await asyncio.get_running_loop().shutdown_asyncgens()
+
+
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    if running := asyncio._get_running_loop():
+        return _in_another_thread(work, running)
+    own = getattr(_threads, "own", None)
+    if own is None or own.pid != os.getpid():
+        own = _threads.own = _ThreadLoop()
+    task: asyncio.Task[T] = own.loop.create_task(work)
+    try:
+        return own.loop.run_until_complete(task)  # type: ignore[no-any-return]
+    finally:
+        if not task.done():  # interrupted from the keyboard
+            own.loop.run_until_complete(cancel(task))
+
+
+def _in_another_thread(work: Coroutine[Any, Any, T], running: asyncio.AbstractEventLoop) -> T:
+    """In a notebook or a server, this thread's loop is busy with the caller."""
+    context = contextvars.copy_context()
+    context.run(blocked_loops.set, (*blocked_loops.get(), running))
+    with ThreadPoolExecutor(1, "batonpass-run-sync") as thread:
+        return thread.submit(context.run, asyncio.run, work).result()

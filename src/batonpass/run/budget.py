@@ -1,0 +1,75 @@
+"""What a run has spent, and limits on that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from batonpass.base.errors import BudgetExceeded, UserError
+from batonpass.base.usage import Usage
+from batonpass.run.entries import Begun, Entry, HandedOff, Nested, Responded, Spent
+from batonpass.run.journal import Journal
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Limits on a run together with the runs nested in it. None is no limit.
+
+    Each is checked before spending, so the last model call may take `tokens` past its limit.
+    `seconds` is wall time, and starts afresh when a paused run goes on.
+    """
+
+    tokens: int | None = None
+    requests: int | None = None
+    tool_calls: int | None = None
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, limit in vars(self).items():
+            if limit is not None and not (isinstance(limit, int | float) and limit >= 0):
+                raise UserError(f"Budget({name}={limit!r}): a limit is a number from 0, or None.")
+
+
+def spending(entries: Iterable[Entry]) -> Iterator[tuple[str, Usage, bool]]:
+    """Each model call's agent and usage, and whether the run or an agent tool made it."""
+    agents: dict[tuple[str, ...], str] = {}
+    for entry in entries:
+        path: tuple[str, ...] = ()
+        while isinstance(entry, Nested):
+            path, entry = (*path, entry.call_id), entry.entry
+        if isinstance(entry, Begun):
+            agents[path] = (entry.first_agent or entry.agent).name
+        elif isinstance(entry, HandedOff):
+            agents[path] = entry.agent.name
+        elif isinstance(entry, Responded):
+            yield agents[path], entry.response.usage, True
+        elif isinstance(entry, Spent):
+            yield entry.by, entry.usage, False
+
+
+def total(usages: Iterable[Usage]) -> Usage:
+    summed = Usage()
+    for usage in usages:
+        summed.add(usage)
+    return summed
+
+
+class Meter:
+    """Counts against one budget. Requests count when they begin, so parallel ones cannot race."""
+
+    def __init__(self, budget: Budget, journal: Journal) -> None:
+        so_far = [usage for _, usage, _ in spending(journal.entries)]
+        self._budget = budget
+        self._used = {
+            "tokens": sum(usage.total_tokens for usage in so_far),
+            "requests": len(so_far),
+            "tool_calls": len(journal.tools_run),
+        }
+
+    def check(self, limit: str) -> None:
+        allowed = getattr(self._budget, limit)
+        if allowed is not None and self._used[limit] >= allowed:
+            raise BudgetExceeded(limit, allowed, self._used[limit])
+
+    def count(self, limit: str, amount: int) -> None:
+        self._used[limit] += amount

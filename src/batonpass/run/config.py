@@ -1,0 +1,170 @@
+"""Options for a whole run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, get_args
+
+from batonpass.agent.context import RunContextWrapper, TContext
+from batonpass.agent.settings import ModelSettings, to_model_settings
+from batonpass.base.callbacks import MaybeAwaitable
+from batonpass.base.errors import UserError
+from batonpass.models.provider import MultiProvider
+from batonpass.sessions.settings import SessionSettings, to_session_settings
+
+if TYPE_CHECKING:
+    from batonpass.agent.agent import Agent
+    from batonpass.agent.guardrail import InputGuardrail, OutputGuardrail
+    from batonpass.agent.handoff import HandoffInputFilter
+    from batonpass.agent.nested_history import HandoffHistoryMapper
+    from batonpass.history.items import TResponseInputItem
+    from batonpass.models.interface import Model, ModelProvider
+    from batonpass.run.budget import Budget
+
+DEFAULT_MAX_TURNS = 10
+
+ReasoningItemIdPolicy: TypeAlias = Literal["preserve", "omit"]
+ToolNotFoundBehavior: TypeAlias = Literal["raise_error", "return_error_to_model"]
+ToolNameCollisionPolicy: TypeAlias = Literal["warn", "error"]
+ContextLeakPolicy: TypeAlias = Literal["raise", "redact"]
+
+
+@dataclass
+class ModelInputData:
+    """What is about to go to a model."""
+
+    input: list[TResponseInputItem]
+    instructions: str | None
+
+
+@dataclass
+class CallModelData(Generic[TContext]):
+    """What a `call_model_input_filter` gets."""
+
+    model_data: ModelInputData
+    agent: Agent[TContext]
+    context: TContext | None
+
+
+@dataclass
+class ToolErrorFormatterArgs(Generic[TContext]):
+    """What a `tool_error_formatter` gets."""
+
+    kind: Literal["approval_rejected", "tool_not_found"]
+    tool_type: Literal["function"]
+    tool_name: str
+    call_id: str
+    default_message: str
+    run_context: RunContextWrapper[TContext]
+    error: Exception | None = None
+
+
+@dataclass
+class OutputGuardrailBlockedMessageArgs(Generic[TContext]):
+    """What an `output_guardrail_blocked_message` function gets."""
+
+    default_message: str
+    guardrail_name: str
+    agent: Agent[TContext]
+    run_context: RunContextWrapper[TContext]
+
+
+CallModelInputFilter: TypeAlias = Callable[[CallModelData[Any]], MaybeAwaitable[ModelInputData]]
+ToolErrorFormatter: TypeAlias = Callable[[ToolErrorFormatterArgs[Any]], MaybeAwaitable[str | None]]
+OutputGuardrailBlockedMessageFormatter: TypeAlias = Callable[
+    [OutputGuardrailBlockedMessageArgs[Any]], str | None
+]
+SessionInputCallback: TypeAlias = Callable[
+    [list["TResponseInputItem"], list["TResponseInputItem"]],
+    MaybeAwaitable[list["TResponseInputItem"]],
+]
+
+
+@dataclass
+class ToolExecutionConfig:
+    """How one turn's tool calls are run."""
+
+    max_function_tool_concurrency: int | None = None
+    pre_approval_tool_input_guardrails: bool = False
+    """Also run a tool's input guardrails before asking for approval, not only after."""
+
+    def __post_init__(self) -> None:
+        if (limit := self.max_function_tool_concurrency) is not None and limit < 1:
+            raise ValueError("max_function_tool_concurrency must be at least 1, or None.")
+
+
+def _traces_hold_content() -> bool:
+    setting = os.environ.get("OPENAI_AGENTS_TRACE_INCLUDE_SENSITIVE_DATA", "true")
+    return setting.strip().lower() in ("1", "true", "yes", "on")
+
+
+@dataclass
+class RunConfig:
+    """Options that apply to every agent of a run."""
+
+    model: str | Model | None = None
+    """Overrides every agent's model."""
+    model_provider: ModelProvider = field(default_factory=MultiProvider)
+    model_settings: ModelSettings | None = None
+    """Laid over each agent's settings."""
+    handoff_input_filter: HandoffInputFilter | None = None
+    """For handoffs that have no filter of their own."""
+    nest_handoff_history: bool = False
+    """Gives the next agent the conversation as a transcript, where no filter applies."""
+    handoff_history_mapper: HandoffHistoryMapper | None = None
+    input_guardrails: list[InputGuardrail[Any]] | None = None
+    output_guardrails: list[OutputGuardrail[Any]] | None = None
+    tracing_disabled: bool = False
+    tracing: Any = None
+    """A `TracingConfig`."""
+    trace_include_sensitive_data: bool = field(default_factory=_traces_hold_content)
+    workflow_name: str = "Agent workflow"
+    trace_id: str | None = None
+    group_id: str | None = None
+    trace_metadata: dict[str, Any] | None = None
+    session_input_callback: SessionInputCallback | None = None
+    """Makes the first model input from `(history, new_input)`."""
+    call_model_input_filter: CallModelInputFilter | None = None
+    """Edits each request. The history stays as it is."""
+    tool_error_formatter: ToolErrorFormatter | None = None
+    session_settings: SessionSettings | None = None
+    reasoning_item_id_policy: ReasoningItemIdPolicy | None = None
+    sandbox: None = None
+    tool_execution: ToolExecutionConfig | None = None
+    tool_not_found_behavior: ToolNotFoundBehavior = "raise_error"
+    tool_name_collision_policy: ToolNameCollisionPolicy = "warn"
+    output_guardrail_blocked_message: str | OutputGuardrailBlockedMessageFormatter | None = None
+    """Stored in place of a tool's output that an output guardrail blocked."""
+    run_handoff_input_guardrails: bool = False
+    """Also runs the input guardrails of each agent that is handed to."""
+    _: KW_ONLY
+    budget: Budget | None = None
+    output_retries: int = 0
+    """How often a model may correct an answer that does not fit `output_type`."""
+    resume_last_agent: bool = False
+    """Starts with the agent that gave the session's last answer."""
+    on_context_leak: ContextLeakPolicy = "raise"
+    """What to do when the value of a `Private` field is about to reach a model."""
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"RunConfig: {name} must be one of {choices}.")
+        if self.sandbox is not None:
+            raise UserError("batonpass does not provide sandbox agents. Leave `sandbox` unset.")
+        if self.model_settings is not None:
+            self.model_settings = to_model_settings(self.model_settings)
+        if self.session_settings is not None:
+            self.session_settings = to_session_settings(self.session_settings)
+        if isinstance(self.tool_execution, dict):
+            self.tool_execution = ToolExecutionConfig(**self.tool_execution)
+
+
+_CHOICES = {
+    "reasoning_item_id_policy": (*get_args(ReasoningItemIdPolicy), None),
+    "tool_not_found_behavior": get_args(ToolNotFoundBehavior),
+    "tool_name_collision_policy": get_args(ToolNameCollisionPolicy),
+    "on_context_leak": get_args(ContextLeakPolicy),
+}

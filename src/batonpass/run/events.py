@@ -1,0 +1,67 @@
+"""What a streamed run yields."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from batonpass.base.openai_types import lazy_field, to_stream_event
+
+if TYPE_CHECKING:
+    from openai.types.responses import ResponseStreamEvent
+
+    from batonpass.agent.agent import Agent
+    from batonpass.history.run_items import RunItem
+
+RunItemEventName: TypeAlias = Literal[
+    "message_output_created",
+    "handoff_requested",
+    "handoff_occured",  # spelt as existing programs expect
+    "tool_called",
+    "tool_output",
+    "reasoning_item_created",
+    "mcp_approval_requested",
+    "mcp_approval_response",
+    "mcp_list_tools",
+]
+
+EVENT_NAMES: dict[str, RunItemEventName] = {
+    "message_output_item": "message_output_created",
+    "handoff_call_item": "handoff_requested",
+    "handoff_output_item": "handoff_occured",
+    "tool_call_item": "tool_called",
+    "tool_call_output_item": "tool_output",
+    "reasoning_item": "reasoning_item_created",
+    "mcp_approval_request_item": "mcp_approval_requested",
+    "mcp_approval_response_item": "mcp_approval_response",
+    "mcp_list_tools_item": "mcp_list_tools",
+}
+
+
+@lazy_field("data", to_stream_event)
+@dataclass
+class RawResponsesStreamEvent:
+    """One of the model's own events, in the Responses format whatever the provider."""
+
+    data: ResponseStreamEvent
+    type: Literal["raw_response_event"] = "raw_response_event"
+
+
+@dataclass
+class RunItemStreamEvent:
+    """The run has a new item."""
+
+    name: RunItemEventName
+    item: RunItem
+    type: Literal["run_item_stream_event"] = "run_item_stream_event"
+
+
+@dataclass
+class AgentUpdatedStreamEvent:
+    """An agent has taken over, or begun the run."""
+
+    new_agent: Agent[Any]
+    type: Literal["agent_updated_stream_event"] = "agent_updated_stream_event"
+
+
+StreamEvent: TypeAlias = RawResponsesStreamEvent | RunItemStreamEvent | AgentUpdatedStreamEvent

@@ -1,0 +1,246 @@
+"""What a run returns: views of its journal."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from textwrap import indent
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+
+from batonpass.agent.context import RunContextWrapper, ToolContext
+from batonpass.base import jsonio
+from batonpass.base.errors import AgentsException, RunErrorDetails, UserError
+from batonpass.base.usage import Usage
+from batonpass.history.items import TResponseInputItem, to_items
+from batonpass.history.run_items import plain_items
+from batonpass.run.budget import spending, total
+from batonpass.run.entries import Begun, HandedOff
+from batonpass.run.exposure import run_exposure
+from batonpass.run.state import RunState
+
+if TYPE_CHECKING:
+    from batonpass.agent.agent import Agent
+    from batonpass.agent.guardrail import InputGuardrailResult, OutputGuardrailResult
+    from batonpass.agent.tool_guardrail import ToolInputGuardrailResult, ToolOutputGuardrailResult
+    from batonpass.history.response import ModelResponse
+    from batonpass.history.run_items import RunItem, ToolApprovalItem
+    from batonpass.run.journal import Journal
+    from batonpass.run.run import Run
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class AgentToolInvocation:
+    """The call that an agent tool's run served."""
+
+    tool_name: str
+    tool_call_id: str
+    tool_arguments: str
+
+
+@dataclass
+class RunResultBase:
+    """What `RunResult` and `RunResultStreaming` share."""
+
+    input: str | list[TResponseInputItem]
+    """The run's input, after any session history, as the last handoff filter left it."""
+    new_items: list[RunItem]
+    raw_responses: list[ModelResponse]
+    final_output: Any
+    """The last agent's answer, of its `output_type`. None while the run waits for approval."""
+    input_guardrail_results: list[InputGuardrailResult]
+    output_guardrail_results: list[OutputGuardrailResult]
+    tool_input_guardrail_results: list[ToolInputGuardrailResult]
+    tool_output_guardrail_results: list[ToolOutputGuardrailResult]
+    context_wrapper: RunContextWrapper[Any]
+    _run: Run | None = field(default=None, init=False, repr=False, compare=False)
+
+    @property
+    def _journal(self) -> Journal:
+        if self._run is None:
+            raise AgentsException("This result was built by hand, or has released its agents.")
+        return self._run.journal
+
+    @property
+    def last_agent(self) -> Agent[Any]:
+        """The agent that answered, or that the run stopped at."""
+        return self._journal.agent
+
+    @property
+    def usage(self) -> Usage:
+        """Over all of the run's agents, those used as tools included."""
+        return self.context_wrapper.usage
+
+    @property
+    def total_usage(self) -> Usage:
+        """`usage`, plus that of runs which its guardrails, tools and hooks made."""
+        return total(usage for _, usage, _ in spending(self._journal.entries))
+
+    @property
+    def usage_by_agent(self) -> dict[str, Usage]:
+        """`total_usage`, split by agent name."""
+        split: dict[str, Usage] = defaultdict(Usage)
+        for agent, usage, _ in spending(self._journal.entries):
+            split[agent].add(usage)
+        return dict(split)
+
+    @property
+    def path(self) -> list[str]:
+        """The names of the agents that held the conversation, in order."""
+        return [
+            (entry.first_agent or entry.agent if isinstance(entry, Begun) else entry.agent).name
+            for entry in self._journal.entries
+            if isinstance(entry, Begun | HandedOff)
+        ]
+
+    @property
+    def tools_run(self) -> list[str]:
+        """The names of the tools that were started, even those that a handoff filter hid."""
+        return list(self._journal.tools_run)
+
+    @property
+    def trace_id(self) -> str | None:
+        """None if the run was not traced."""
+        return (self._journal.begun.trace or {}).get("id")
+
+    @property
+    def last_response_id(self) -> str | None:
+        """What to pass as the next run's `previous_response_id`."""
+        return self.raw_responses[-1].response_id if self.raw_responses else None
+
+    @property
+    def incomplete_reason(self) -> str | None:
+        """Why the last answer was cut short, such as "max_output_tokens"; None if it is whole."""
+        return self.raw_responses[-1].incomplete_reason if self.raw_responses else None
+
+    @property
+    def agent_tool_invocation(self) -> AgentToolInvocation | None:
+        if not isinstance(ctx := self.context_wrapper, ToolContext):
+            return None
+        return AgentToolInvocation(ctx.tool_name, ctx.tool_call_id, ctx.tool_arguments)
+
+    def exposure(self) -> dict[str, list[str]]:
+        """For each context field, by dotted path, the channels that took its value to a model.
+
+        They are "instructions", "input", "tool:<name>" and "filter". The values looked for are
+        those that the context has now.
+        """
+        return run_exposure(self.context_wrapper.context, self._journal)
+
+    def final_output_as(self, cls: type[T], raise_if_incorrect_type: bool = False) -> T:
+        """`final_output`, for a type checker."""
+        if raise_if_incorrect_type and not isinstance(self.final_output, cls):
+            raise TypeError(f"Final output is not of type {cls.__name__}")
+        return cast("T", self.final_output)
+
+    def to_input_list(
+        self, *, mode: Literal["preserve_all", "normalized"] = "preserve_all"
+    ) -> list[TResponseInputItem]:
+        """The conversation, to continue in another run.
+
+        "normalized" leaves out what handoff filters hid from the last agent.
+        """
+        if self._run is None:
+            items = to_items(self.input) + plain_items(self.new_items)
+        else:
+            journal = self._journal
+            produced = self.new_items
+            if mode == "normalized":
+                produced = journal.carried + (
+                    produced[journal.turn.start :] if journal.turn else []
+                )
+            items = to_items(self.input) + journal.as_input(produced)
+        return cast("list[TResponseInputItem]", jsonio.copy(items))
+
+    def to_state(self) -> RunState[Any]:
+        """A copy of the run as it stands, to answer its `interruptions` on and go on from."""
+        journal, run, wrapper = self._journal, self._run, self.context_wrapper
+        assert run
+        if journal.parent:
+            raise UserError("An agent tool's run is part of its caller's. Use that run's state.")
+        usage = replace(wrapper.usage, request_usage_entries=[*wrapper.usage.request_usage_entries])
+        context = RunContextWrapper(wrapper.context, usage, tool_input=wrapper.tool_input)
+        state = RunState(
+            context,
+            journal.begun.input,  # type: ignore[arg-type]
+            journal.starting_agent,
+            run.max_turns,
+            conversation_id=run.conversation_id,
+            previous_response_id=run.previous_response_id,
+            auto_previous_response_id=run.auto_previous_response_id,
+        )
+        state._journal.replay(journal.entries)
+        state._store = run.store
+        return state
+
+    def release_agents(self, *, release_new_items: bool = True) -> None:
+        """Lets the run's agents be collected while this result is kept."""
+        self._run = self.context_wrapper._approvals = None
+        for item in self.new_items if release_new_items else ():
+            item.release_agent()
+
+    def _summary(self, *lines: str) -> str:
+        output = self.final_output
+        shown = output.model_dump_json(indent=2) if hasattr(output, "model_dump_json") else output
+        name = type(self).__name__
+        return "\n".join(
+            [
+                f"{name}:",
+                *lines,
+                f"- Final output ({type(output).__name__}):",
+                indent(str(shown), "    "),
+                f"- {len(self.new_items)} new item(s)",
+                f"- {len(self.raw_responses)} raw response(s)",
+                f"- {len(self.input_guardrail_results)} input guardrail result(s)",
+                f"- {len(self.output_guardrail_results)} output guardrail result(s)",
+                f"(See `{name}` for more details)",
+            ]
+        )
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> Any:
+        """Lets a pydantic model have a result as a field."""
+        from pydantic_core import core_schema
+
+        return core_schema.is_instance_schema(cls)
+
+
+@dataclass
+class RunResult(RunResultBase):
+    """A run that has finished, or that waits for the answers to its `interruptions`."""
+
+    _last_agent: Agent[Any] | None = field(repr=False)
+    max_turns: int | None = 10
+    interruptions: list[ToolApprovalItem] = field(default_factory=list)
+
+    @property
+    def last_agent(self) -> Agent[Any]:
+        return self._last_agent or super().last_agent
+
+    def release_agents(self, *, release_new_items: bool = True) -> None:
+        self._last_agent = None
+        super().release_agents(release_new_items=release_new_items)
+
+    def __str__(self) -> str:
+        return self._summary(f'- Last agent: Agent(name="{self.last_agent.name}", ...)')
+
+
+def shared_fields(run: Run) -> tuple[Any, ...]:
+    """The values of `RunResultBase`'s fields. The lists are the journal's, and grow with it."""
+    journal = run.journal
+    output = journal.proposed.output if journal.finished and journal.proposed else None
+    views = journal.input, journal.new_items, journal.responses
+    return *views, output, *journal.checks.values(), run.context
+
+
+def result_of(run: Run) -> RunResult:
+    fields: Any = (*shared_fields(run), run.agent, run.max_turns, run.approvals.pending())
+    result = RunResult(*fields)
+    result._run = run
+    return result
+
+
+def error_details(run: Run) -> RunErrorDetails:
+    input, items, responses, _, *checks, context = shared_fields(run)
+    return RunErrorDetails(input, list(items), list(responses), run.agent, context, *checks)
