@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Callable, Mapping
 from operator import is_
 from typing import TYPE_CHECKING, Any
@@ -29,15 +30,19 @@ def plain(value: Any) -> Any:
     """A copy of any value made of JSON's types. What has no such form becomes its text."""
     try:
         return msgspec.to_builtins(value, enc_hook=_describe, str_keys=True)
-    except (TypeError, ValueError, RecursionError):
-        return jsonio.well_formed(str(value))
+    except RecursionError:
+        return reprlib.repr(value)
+    except (TypeError, ValueError):
+        if isinstance(value, Mapping):
+            return {str(key): plain(item) for key, item in value.items()}
+        return [plain(item) for item in value] if isinstance(value, list | tuple) else str(value)
 
 
 def _is_clean(value: Any, mask: Mask) -> bool:
     """Searches all the text in `value` at once: many times faster than a walk in Python."""
     try:
         document = jsonio.encode(value)
-    except (TypeError, RecursionError):
+    except (TypeError, ValueError, RecursionError):
         return False
     unquoted = document.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022").replace(b'"', b" ")
     text: str = jsonio.decode(b'"' + unquoted + b'"')

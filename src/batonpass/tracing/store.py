@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -157,8 +157,9 @@ class TraceStore:
     def model_call(self, trace_id: str, index: int) -> StoredModelCall:
         """`model_calls(trace_id)[index]`, without building the later ones."""
         with self._entries(trace_id) as stored:
-            for call in islice(model_calls_of(*stored), max(index, 0), max(index + 1, 0)):
-                return call
+            for position, call in enumerate(model_calls_of(*stored)):
+                if position == index:
+                    return call
         raise TraceNotFound(f"The trace {trace_id!r} has no model call {index + 1}.")
 
     def export(self, trace_id: str) -> dict[str, Any]:

@@ -52,7 +52,8 @@ def ended_entry(span: Span[Any]) -> SpanEntry:
     entry = begun_entry(span)
     entry.ended_at = _seconds(span.ended_at)
     entry.data = _data(span)
-    entry.error = span.error and plain(span.error)
+    if error := plain(span.error):
+        entry.error = error if isinstance(error, dict) else {"message": error, "data": None}
     return entry
 
 

@@ -12,6 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct, structs
+
 from batonpass.base import jsonio
 from batonpass.tracing.local.entries import History, Json
 from batonpass.tracing.redaction import plain
@@ -23,8 +25,17 @@ _HASH_STEP = 2047  # hashlib gives up the GIL for more, and may wait millisecond
 def encode(value: Any) -> bytes:
     try:
         return jsonio.encode(value)
-    except (TypeError, RecursionError):
-        return jsonio.encode(plain(value))
+    except (TypeError, ValueError, RecursionError):
+        return jsonio.encode(_encodable(value))
+
+
+def _encodable(value: Any) -> Any:
+    """Mends what JSON cannot hold, and keeps the shape of entries."""
+    if isinstance(value, Struct):
+        return type(value)(*map(_encodable, structs.astuple(value)))
+    if isinstance(value, list | tuple):
+        return [_encodable(each) for each in value]
+    return jsonio.copy(plain(value))
 
 
 def digest_of(body: bytes) -> str:

@@ -1,0 +1,38 @@
+// Numbers, times and JSON, as people read them.
+
+const compactFormat = new Intl.NumberFormat("en", {
+  notation: "compact",
+  maximumFractionDigits: 1,
+});
+const shortDate = new Intl.DateTimeFormat("en", {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  hourCycle: "h23",
+});
+
+export const number = (value) => value.toLocaleString("en");
+export const compact = (value) => (value < 10000 ? number(value) : compactFormat.format(value));
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const percent = (part, whole) => `${whole ? +((100 * part) / whole).toFixed(1) : 0}%`;
+export const moment = (seconds) => shortDate.format(seconds * 1000);
+
+export function duration(seconds) {
+  if (seconds === null) return "–";
+  if (seconds < 0.001) return "<1 ms";
+  if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 2 : 1)} s`;
+  return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}
+
+/** JSON, indented. Other text is left alone, and so is JSON whose numbers parsing would round. */
+export function pretty(value) {
+  if (typeof value !== "string") return JSON.stringify(value, null, 2);
+  if (!/^\s*[[{]/.test(value) || /\d{16}/.test(value)) return value;
+  try {
+    return pretty(JSON.parse(value));
+  } catch {
+    return value;
+  }
+}

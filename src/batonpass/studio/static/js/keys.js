@@ -1,0 +1,31 @@
+// Keyboard use. Pages mark rows with `data-row`, and what a key presses with `data-key`.
+
+const STEPS = { j: 1, k: -1, ArrowDown: 1, ArrowUp: -1 };
+
+export function listenToKeys() {
+  addEventListener("keydown", (event) => {
+    const plain = !(event.ctrlKey || event.metaKey || event.altKey || event.isComposing);
+    if (plain && handle(event.key, event.target)) event.preventDefault();
+  });
+}
+
+function handle(key, target) {
+  const help = document.querySelector("#keys");
+  if (target.matches("input")) return (key === "ArrowDown" || key === "Enter") && move(1);
+  if (target.matches("select") || (key === "Escape" && help.matches(":popover-open"))) return false;
+  if (key === "?") return help.togglePopover();
+  // Arrows scroll the page until a row has the focus.
+  if (key in STEPS) return (key.length === 1 || target.matches("[data-row]")) && move(STEPS[key]);
+  const control = [...document.querySelectorAll(`[data-key="${CSS.escape(key)}"]`)].at(-1);
+  control?.focus();
+  control?.click();
+  return Boolean(control);
+}
+
+function move(step) {
+  const rows = [...document.querySelectorAll("[data-row]")];
+  const current = document.activeElement.closest("[data-row]");
+  const next = rows[rows.indexOf(current ?? document.querySelector("[data-row].selected")) + step];
+  next?.focus();
+  return Boolean(next);
+}
