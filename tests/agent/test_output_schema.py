@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import jsonschema
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from batonpass import AgentOutputSchema, ModelBehaviorError, UserError
 from batonpass.agent.output_schema import output_schema_for
@@ -24,6 +24,8 @@ class Point:
         (Note, "Note", '{"text": "好\\u0000"}', Note(text="好\0")),
         (list[Note], "list[Note]", '{"response": [{"text": "a"}]}', [Note(text="a")]),
         (Point, "Point", '{"response": {"x": 1}}', Point(1)),
+        (RootModel[int], "RootModel[int]", '{"response": 1}', RootModel[int](1)),
+        (RootModel[Note], "RootModel[Note]", '{"text": "a"}', RootModel[Note](Note(text="a"))),
         (bool, "bool", '{"response": false}', False),
     ],
 )

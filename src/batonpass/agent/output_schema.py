@@ -94,6 +94,9 @@ class AgentOutputSchema(AgentOutputSchemaBase):
         try:
             value = self._adapter.validate_json(text, strict=self._strict or None)
         except ValueError as error:
+            if self._wrapped and _is_root_model(self.output_type):
+                with suppress(ValueError):  # the model's own JSON form, without our wrapper
+                    return self.output_type.model_validate_json(text, strict=self._strict or None)
             raise ModelBehaviorError(
                 f"Invalid JSON when parsing model output as {self.name()}: "
                 f"{describe_problems(error)}"
@@ -124,10 +127,16 @@ def _wrapper_of(output_type: Any) -> Any:
     return TypedDict("OutputType", {_WRAPPER_KEY: output_type})  # type: ignore[operator]
 
 
+def _is_root_model(output_type: Any) -> bool:
+    return getattr(output_type, "__pydantic_root_model__", False)
+
+
 def _is_object(output_type: Any) -> bool:
     from pydantic import BaseModel
 
     cls = get_origin(output_type) or output_type
+    if _is_root_model(cls):
+        return _is_object(cls.model_fields["root"].annotation)
     return isinstance(cls, type) and issubclass(cls, BaseModel | dict)
 
 

@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any, Final
 
 from batonpass.agent.tool import FunctionTool, ToolErrorFunction, default_tool_error_function
 from batonpass.mcp.policies import ApprovalPolicy, RequireApprovalSetting, approval_policy
-from batonpass.mcp.tools import MCPToolCustomDataExtractor, MCPToolMetaResolver, MCPUtil
+from batonpass.mcp.tools import (
+    MCPToolCustomDataExtractor,
+    MCPToolMetaResolver,
+    MCPUtil,
+    namesakes_before,
+)
 
 if TYPE_CHECKING:
     from mcp import types
@@ -114,7 +119,6 @@ class MCPServer(ABC):
     ) -> list[FunctionTool]:
         """The server's tools, as `agent.mcp_config` wants them presented."""
         config = agent.mcp_config
-        earlier = agent.mcp_servers[: agent.mcp_servers.index(self)]
         return await MCPUtil.get_function_tools(
             self,
             config.get("convert_schemas_to_strict", False),
@@ -123,7 +127,7 @@ class MCPServer(ABC):
             config.get("failure_error_function", default_tool_error_function),
             config.get("include_server_in_tool_names", False),
             reserved_tool_names={tool.name for tool in agent.tools},
-            server_index=sum(server.name == self.name for server in earlier),
+            server_index=namesakes_before(self, agent.mcp_servers),
         )
 
     def failure_handler(self, agents: ToolErrorFunction | None) -> ToolErrorFunction | None:

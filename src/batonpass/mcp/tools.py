@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mcp import MCPError, types
@@ -92,7 +93,8 @@ class MCPUtil:
                 agent,
                 failure_error_function,
                 include_server_in_tool_names,
-                reserved_tool_names={*tools, *(reserved_tool_names or ())},
+                reserved_tool_names=reserved_tool_names,
+                server_index=namesakes_before(server, servers),
             ):
                 if tools.setdefault(tool.name, tool) is not tool:
                     raise UserError(
@@ -238,9 +240,18 @@ class _Calls:
             raise MCPToolCancellationError(f"{call} was cancelled by its connection.") from None
 
 
+def namesakes_before(server: MCPServer, servers: list[MCPServer]) -> int:
+    earlier = takewhile(lambda other: other is not server, servers)
+    return sum(_underscored(other.name) == _underscored(server.name) for other in earlier)
+
+
+def _underscored(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name)
+
+
 def _qualified(server_name: str, tool_name: str, server_index: int, taken: set[str]) -> str:
     name = f"mcp_{server_name}__{tool_name}"
-    plain = legal_name(re.sub(r"[^\w-]", "_", name))
+    plain = legal_name(_underscored(name))
     return legal_name(f"{name} {server_index}") if server_index or plain in taken else plain
 
 
