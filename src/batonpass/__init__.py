@@ -124,6 +124,7 @@ from batonpass.history.run_items import (
     ToolCallItem,
     ToolCallOutputItem,
 )
+from batonpass.history.turns import Turn
 from batonpass.models.defaults import (
     set_default_openai_api,
     set_default_openai_client,
@@ -224,6 +225,7 @@ if TYPE_CHECKING:
     from batonpass.models.litellm import LitellmModel as LitellmModel
     from batonpass.models.local import LocalModel as LocalModel
     from batonpass.models.responses import OpenAIResponsesModel
+    from batonpass.sessions.audit import AuditEntry
     from batonpass.sessions.conversation import Conversation
     from batonpass.sessions.openai_conversations import OpenAIConversationsSession
     from batonpass.sessions.redis import RedisSession as RedisSession
@@ -247,6 +249,7 @@ _LAZY = {
     "LitellmModel": "models.litellm",
     "LocalModel": "models.local",
     "OpenAIResponsesModel": "models.responses",
+    "AuditEntry": "sessions.audit",
     "Conversation": "sessions.conversation",
     "OpenAIConversationsSession": "sessions.openai_conversations",
     "RedisSession": "sessions.redis",
@@ -279,6 +282,7 @@ __all__ = [
     "AgentsException",
     "AnthropicModel",
     "AsyncSQLiteSession",
+    "AuditEntry",
     "Budget",
     "BudgetExceeded",
     "CallModelData",
@@ -419,6 +423,7 @@ __all__ = [
     "ToolsToFinalOutputResult",
     "Trace",
     "TracingProcessor",
+    "Turn",
     "TurnSpanData",
     "Usage",
     "UserError",

@@ -22,7 +22,9 @@ class EncryptedSession(SessionABC):
 
     `encryption_key` is a Fernet key or any other secret text. An item older than `ttl` seconds is
     no longer returned; None keeps items for ever. A read that would have to look at more
-    than `max_scan_items` stored items is an error. Other attributes are those of `underlying_session`.
+    than `max_scan_items` stored items is an error.
+
+    Other attributes are those of `underlying_session`.
     """
 
     def __init__(

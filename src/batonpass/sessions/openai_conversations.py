@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from batonpass.base import jsonio
 from batonpass.base.openai_types import to_dict
 from batonpass.history.items import PLACEHOLDER_ID, Item, TResponseInputItem, to_items
-from batonpass.history.pairing import without_id
+from batonpass.models.defaults import chosen
 from batonpass.sessions.session import SessionABC
 from batonpass.sessions.settings import SessionSettings, item_limit, to_session_settings
 
@@ -21,11 +21,13 @@ if TYPE_CHECKING:
 _MOST_ADDED = 20
 _MOST_LISTED = 100
 
+_GIVEN_NEW_IDS = ("message", "function_call", "function_call_output")
+
 
 def _default_client() -> AsyncOpenAI:
     from openai import AsyncOpenAI
 
-    return AsyncOpenAI()
+    return chosen.client.client if chosen.client else AsyncOpenAI(api_key=chosen.key)
 
 
 async def start_openai_conversations_session(openai_client: AsyncOpenAI | None = None) -> str:
@@ -35,20 +37,15 @@ async def start_openai_conversations_session(openai_client: AsyncOpenAI | None =
 
 def _storable(items: list[Item]) -> list[Item]:
     """`items` without ids that the server gives out itself, or fields that it does not know."""
-    cleaned = [
-        {
-            key: value
-            for key, value in without_id(item).items()
-            if key != "provider_data" and (key, value) != ("id", PLACEHOLDER_ID)
-        }
-        for item in jsonio.copy(items)
-    ]
-    # Another provider's reasoning has nothing that this one could look up.
-    return [
-        item
-        for item in cleaned
-        if item.get("type") != "reasoning" or "id" in item or item.get("encrypted_content")
-    ]
+    storable = []
+    for item in jsonio.copy(items):
+        item.pop("provider_data", None)
+        if item.get("id") == PLACEHOLDER_ID or item.get("type", "message") in _GIVEN_NEW_IDS:
+            item.pop("id", None)
+        # Another provider's reasoning has nothing that this one could look up.
+        if item.get("type") != "reasoning" or "id" in item:
+            storable.append(item)
+    return storable
 
 
 class OpenAIConversationsSession(SessionABC):

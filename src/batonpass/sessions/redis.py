@@ -88,7 +88,8 @@ class _RedisStore(Store):
                 if conflict and not lost:
                     continue
                 if reconnected or not lost:
-                    raise self.failure(error) from error
+                    # Before these words, the client quotes the command, and so the conversation.
+                    raise self.failure(str(error).rpartition("caused error: ")[2]) from error
                 reconnected = True
 
     def _commands(self, query: Query) -> dict[str, Command]:

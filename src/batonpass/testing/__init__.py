@@ -12,6 +12,7 @@ from batonpass.testing.script import (
     assistant_message,
     function_call,
 )
+from batonpass.testing.session_contract import check_session_contract
 
 __all__ = [
     "InvalidModelStep",
@@ -23,5 +24,6 @@ __all__ = [
     "UnconsumedModelSteps",
     "UnexpectedModelCall",
     "assistant_message",
+    "check_session_contract",
     "function_call",
 ]
