@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import Any
 
+from batonpass.agent.handoff import HandoffHistoryMapper, HandoffInputData
 from batonpass.base import jsonio
 from batonpass.history.items import Item, TResponseInputItem, to_items
-from batonpass.history.run_items import RunItem, ToolApprovalItem
-
-if TYPE_CHECKING:
-    from batonpass.agent.handoff import HandoffInputData
-
-HandoffHistoryMapper: TypeAlias = Callable[[list[TResponseInputItem]], list[TResponseInputItem]]
+from batonpass.history.run_items import plain_items
 
 _PREFACE = "This is a transcript of the conversation before it was handed to you:"
 _DEFAULT_WRAPPERS = "<CONVERSATION HISTORY>", "</CONVERSATION HISTORY>"
@@ -51,8 +46,8 @@ def nest_handoff_history(
     """
     data = handoff_input_data
     earlier = [each for item in to_items(data.input_history) for each in _unnest(item)]
-    earlier += _as_input(data.pre_handoff_items)
-    this_turn = _as_input(data.new_items)
+    earlier += plain_items(data.pre_handoff_items)
+    this_turn = plain_items(data.new_items)
     if history_mapper:
         history = list(history_mapper(jsonio.copy(earlier + this_turn)))
     else:
@@ -75,16 +70,11 @@ def default_handoff_history_mapper(
     return [{"role": "assistant", "content": text}]
 
 
-def _as_input(items: tuple[RunItem, ...]) -> list[Item]:
-    sendable = (item for item in items if not isinstance(item, ToolApprovalItem))
-    return [cast(Item, item.to_input_item()) for item in sendable]
-
-
 def _line(item: Item) -> str:
-    role, content = item.get("role"), item.get("content") or ""
-    if role and isinstance(content, str) and item.get("content") != []:
+    role, content = item.get("role"), item.get("content")
+    if role and isinstance(content, str):
         line = f"{role} ({item['name']}): {content}" if item.get("name") else f"{role}: {content}"
-        # Text with a line break is quoted instead, so that it cannot pose as another item.
+        # Text with a line break is quoted as JSON instead, so that it cannot pose as another item.
         if "\n" not in line and "\r" not in line:
             return line
     shown = {key: value for key, value in item.items() if key != "provider_data"}

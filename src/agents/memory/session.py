@@ -1,0 +1,6 @@
+from agents._fallback import add_fallback
+from batonpass.sessions.session import Session, SessionABC
+
+__all__ = ["Session", "SessionABC"]
+
+add_fallback(__name__)

@@ -1,0 +1,6 @@
+from agents._fallback import add_fallback
+from batonpass.models.chat.model import OpenAIChatCompletionsModel
+
+__all__ = ["OpenAIChatCompletionsModel"]
+
+add_fallback(__name__)

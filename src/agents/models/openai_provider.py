@@ -1,0 +1,7 @@
+from agents._fallback import add_fallback
+from batonpass.models.defaults import DEFAULT_MODEL
+from batonpass.models.provider import OpenAIProvider
+
+__all__ = ["DEFAULT_MODEL", "OpenAIProvider"]
+
+add_fallback(__name__)

@@ -1,0 +1,14 @@
+from agents._fallback import add_fallback
+from batonpass.models.chat.model import (
+    ReasoningContentReplayContext,
+    ReasoningContentSource,
+    default_should_replay_reasoning_content,
+)
+
+__all__ = [
+    "ReasoningContentReplayContext",
+    "ReasoningContentSource",
+    "default_should_replay_reasoning_content",
+]
+
+add_fallback(__name__)

@@ -1,0 +1,36 @@
+from agents._fallback import add_fallback
+from batonpass.testing.model import ScriptedModel
+from batonpass.testing.script import (
+    InvalidModelStep,
+    ModelCall,
+    ModelResponder,
+    ModelScriptError,
+    ModelScriptItem,
+    ModelStep,
+    ModelStepReason,
+    ModelStepSpec,
+    ModelStreamFactory,
+    UnconsumedModelSteps,
+    UnexpectedModelCall,
+    assistant_message,
+    function_call,
+)
+
+__all__ = [
+    "InvalidModelStep",
+    "ModelCall",
+    "ModelResponder",
+    "ModelScriptError",
+    "ModelScriptItem",
+    "ModelStep",
+    "ModelStepReason",
+    "ModelStepSpec",
+    "ModelStreamFactory",
+    "ScriptedModel",
+    "UnconsumedModelSteps",
+    "UnexpectedModelCall",
+    "assistant_message",
+    "function_call",
+]
+
+add_fallback(__name__)

@@ -1,0 +1,5 @@
+from agents._fallback import add_fallback
+from batonpass.tracing import *  # noqa: F403
+from batonpass.tracing import __all__ as __all__
+
+add_fallback(__name__)

@@ -1,0 +1,34 @@
+from agents._fallback import add_fallback
+from batonpass.tracing.create import (
+    agent_span,
+    custom_span,
+    function_span,
+    generation_span,
+    get_current_span,
+    get_current_trace,
+    guardrail_span,
+    handoff_span,
+    mcp_tools_span,
+    response_span,
+    task_span,
+    trace,
+    turn_span,
+)
+
+__all__ = [
+    "agent_span",
+    "custom_span",
+    "function_span",
+    "generation_span",
+    "get_current_span",
+    "get_current_trace",
+    "guardrail_span",
+    "handoff_span",
+    "mcp_tools_span",
+    "response_span",
+    "task_span",
+    "trace",
+    "turn_span",
+]
+
+add_fallback(__name__)
