@@ -117,7 +117,7 @@ async def test_methods_objects_and_decorated_functions_are_tools():
         def add(self, step: int):
             return step + 1
 
-        async def __call__(self, ctx: "ToolContext[int]", step: int):
+        async def __call__(self, *, ctx: "ToolContext[int]", step: int):
             """Args:
             \tstep: How far.
             """

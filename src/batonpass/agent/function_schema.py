@@ -8,27 +8,52 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import Parameter
 from types import SimpleNamespace, UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    NamedTuple,
+    TypeAlias,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from batonpass.agent.context import RunContextWrapper
 from batonpass.agent.docstring import DocstringStyle, FuncDocumentation, generate_func_documentation
+from batonpass.agent.plain_parameters import is_plain, plain_schema, plain_validator
 from batonpass.agent.strict_schema import (
     TOO_DEEP,
     NotStrict,
+    Schema,
     check_limits,
     ensure_strict_json_schema,
     loose_part,
 )
-from batonpass.agent.tool_arguments import InvalidToolArguments
+from batonpass.agent.tool_arguments import InvalidToolArguments, validate_arguments
 from batonpass.base.callbacks import name_of
 from batonpass.base.errors import UserError
+from batonpass.base.openai_types import lazy_field
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
 _NAMED = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
+_CallArgs: TypeAlias = tuple[list[Any], dict[str, Any]]
 
 
+class _Parameters(NamedTuple):
+    title: str
+    parameters: list[Parameter]
+    notes: dict[str, str]
+
+
+def _to_model(value: Any) -> Any:
+    return _model(*value) if isinstance(value, _Parameters) else value
+
+
+@lazy_field("params_pydantic_model", _to_model)
 @dataclass
 class FuncSchema:
     """A function as a model sees it."""
@@ -42,12 +67,33 @@ class FuncSchema:
     strict_json_schema: bool = True
     return_annotation: Any = inspect.Signature.empty
 
-    def to_call_args(self, data: BaseModel) -> tuple[list[Any], dict[str, Any]]:
+    def to_call_args(self, data: BaseModel) -> _CallArgs:
         """The positional and keyword arguments in `data`. The context is not among them."""
+        return self._arranged(self._values_in(data))
+
+    def read_call(self, arguments_json: str) -> _CallArgs:
+        """The same, from what a model wrote. Raises InvalidToolArguments."""
+        return self._arranged(validate_arguments(self._validate, arguments_json))
+
+    @functools.cached_property
+    def _validate(self) -> Callable[[dict[str, Any]], dict[str, Any]]:
+        model = vars(self)["_params_pydantic_model"]
+        if isinstance(model, _Parameters):
+            return plain_validator(model.parameters)
+        return lambda arguments: self._values_in(model.model_validate(arguments))
+
+    @functools.cached_property
+    def _parameters(self) -> list[Parameter]:
+        return list(self.signature.parameters.values())[self.takes_context :]
+
+    def _values_in(self, data: BaseModel) -> dict[str, Any]:
+        return {each.name: getattr(data, _field_name(each.name)) for each in self._parameters}
+
+    def _arranged(self, values: dict[str, Any]) -> _CallArgs:
         args: list[Any] = []
         kwargs: dict[str, Any] = {}
-        for parameter, field in self._fields:
-            value = getattr(data, field)
+        for parameter in self._parameters:
+            value = values[parameter.name]
             if parameter.kind is Parameter.VAR_POSITIONAL:
                 args.extend(value)
             elif parameter.kind is Parameter.VAR_KEYWORD:
@@ -64,11 +110,6 @@ class FuncSchema:
             if name in extra and parameter.kind in _NAMED:
                 raise InvalidToolArguments(f"{name} cannot be a key of {kwargs_name}")
 
-    @functools.cached_property
-    def _fields(self) -> list[tuple[Parameter, str]]:
-        parameters = list(self.signature.parameters.values())[self.takes_context :]
-        return [(parameter, _field_name(parameter.name)) for parameter in parameters]
-
 
 def function_schema(
     func: Callable[..., Any],
@@ -82,8 +123,6 @@ def function_schema(
 
     The schema is strict if the signature allows, unless `strict_json_schema` says which.
     """
-    from pydantic import PydanticUserError
-
     signature, func = _unbound_part(func)
     name = name_override or name_of(func)
     docs = FuncDocumentation(name, None, None)
@@ -92,26 +131,39 @@ def function_schema(
     try:
         parameters = [_resolved(each, func) for each in signature.parameters.values()]
         takes_context = bool(parameters) and _is_context(parameters[0].annotation)
-        model = _model(name, parameters[takes_context:], docs.param_descriptions or {})
-        schema = model.model_json_schema()
-        check_limits(schema)
+        model, schema = _model_and_schema(
+            _Parameters(f"{name}_args", parameters[takes_context:], docs.param_descriptions or {})
+        )
         strict = loose_part(schema) is None if strict_json_schema is None else strict_json_schema
         if strict:
             ensure_strict_json_schema(schema)
+    except RecursionError:
+        raise UserError(f"Cannot make a tool of {name!r}. {TOO_DEEP}") from None
     except NotStrict as error:
         raise UserError(f"Cannot make a tool of {name!r}. {error} Drop strict_mode=True.") from None
     except UserError as error:
         raise UserError(f"Cannot make a tool of {name!r}. {error}") from None
-    except RecursionError:
-        raise UserError(f"Cannot make a tool of {name!r}. {TOO_DEEP}") from None
-    except PydanticUserError as error:
-        raise UserError(
-            f"Cannot make a tool of {name!r}, as a parameter's type has no JSON form. Pass such "
-            f"objects in the run's context. pydantic says: {error.message.splitlines()[0]}"
-        ) from None
     description = description_override or docs.description
     returns = signature.return_annotation
     return FuncSchema(name, description, model, schema, signature, takes_context, strict, returns)
+
+
+def _model_and_schema(wanted: _Parameters) -> tuple[Any, Schema]:
+    """Plain parameters stand in for their model until a program asks for it."""
+    if all(map(is_plain, wanted.parameters)):
+        return wanted, plain_schema(*wanted)
+    from pydantic import PydanticUserError
+
+    try:
+        model = _model(*wanted)
+        schema = model.model_json_schema()
+    except PydanticUserError as error:
+        raise UserError(
+            "A parameter's type has no JSON form. Pass such objects in the run's context. "
+            f"pydantic says: {error.message.splitlines()[0]}"
+        ) from None
+    check_limits(schema)
+    return model, schema
 
 
 def _unbound_part(func: Any) -> tuple[inspect.Signature, Any]:
@@ -150,7 +202,7 @@ def _is_context(hint: Any) -> bool:
     return isinstance(origin, type) and issubclass(origin, RunContextWrapper)
 
 
-def _model(name: str, parameters: list[Parameter], notes: dict[str, str]) -> type[BaseModel]:
+def _model(title: str, parameters: list[Parameter], notes: dict[str, str]) -> type[BaseModel]:
     from pydantic import ConfigDict, create_model
 
     fields: dict[str, Any] = {}
@@ -161,7 +213,7 @@ def _model(name: str, parameters: list[Parameter], notes: dict[str, str]) -> typ
     # The keys of **kwargs arrive under its name. Beside it they would be dropped unnoticed.
     has_kwargs = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters)
     config = ConfigDict(extra="forbid") if has_kwargs else None
-    return create_model(f"{name}_args", __config__=config, **fields)
+    return create_model(title, __config__=config, **fields)
 
 
 def _field(parameter: Parameter, description: str | None) -> tuple[Any, Any]:
@@ -186,6 +238,7 @@ def _field(parameter: Parameter, description: str | None) -> tuple[Any, Any]:
     return hint, Field(**options)
 
 
+@functools.cache
 def _field_name(parameter_name: str) -> str:
     """pydantic keeps some names, such as `json`, `schema` and `_id`, for itself."""
     from pydantic import BaseModel

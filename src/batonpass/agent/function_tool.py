@@ -20,7 +20,6 @@ from batonpass.agent.tool import (
     default_tool_error_function,
     with_failure_handler,
 )
-from batonpass.agent.tool_arguments import validate_arguments
 from batonpass.base.callbacks import resolved
 from batonpass.base.errors import UserError
 
@@ -148,9 +147,11 @@ def function_tool(
 
 
 def _adapter(output_type: Any) -> TypeAdapter[Any] | None:
+    if output_type is None:
+        return None
     from pydantic import TypeAdapter
 
-    return None if output_type is None else TypeAdapter(output_type)
+    return TypeAdapter(output_type)
 
 
 def _is_async(func: Any) -> bool:
@@ -160,12 +161,14 @@ def _is_async(func: Any) -> bool:
 def _invoker(
     func: Callable[..., Any], schema: FuncSchema, output: TypeAdapter[Any] | None
 ) -> ToolInvoker:
-    validate = schema.params_pydantic_model.model_validate
     is_async = _is_async(func)
+    context = next(iter(schema.signature.parameters.values())) if schema.takes_context else None
 
     async def invoke(ctx: ToolContext[Any], input: str) -> Any:
-        args, kwargs = schema.to_call_args(validate_arguments(validate, input))
-        if schema.takes_context:
+        args, kwargs = schema.read_call(input)
+        if context and context.kind is context.KEYWORD_ONLY:
+            kwargs[context.name] = ctx
+        elif context:
             args.insert(0, ctx)
         if is_async:
             result = await func(*args, **kwargs)

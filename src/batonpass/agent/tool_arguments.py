@@ -36,7 +36,7 @@ def validate_arguments(validate: Callable[[dict[str, Any]], T], text: str) -> T:
         try:
             return validate(arguments)
         except ValueError as error:
-            from pydantic import ValidationError
+            from pydantic_core import ValidationError
 
             if not isinstance(error, ValidationError):
                 raise
