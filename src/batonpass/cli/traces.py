@@ -11,6 +11,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from batonpass.base import jsonio
+from batonpass.cli.printing import brief, duration, json_option, print_json, printable_json
 from batonpass.cli.terminal import printable
 from batonpass.history.items import Item, text_of
 from batonpass.tracing.local.processor import limits
@@ -20,9 +21,6 @@ from batonpass.tracing.stored import Step, StoredModelCall, TraceSummary
 _STATUS_STYLES = {"ok": "green", "error": "red", "tripwire": "yellow"}
 _KIND_STYLES = {"agent": "bold", "model": "magenta", "function": "cyan", "handoff": "blue"}
 _KIND_LABELS = {"function": "tool ", "task": "run ", "turn": ""}
-_BRIEF_CHARS = 160
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
 
 
 @click.group("traces")
@@ -40,13 +38,13 @@ def command() -> None:
 @click.option("--tripwires", is_flag=True, help="Only traces in which a guardrail tripped.")
 @click.option("--conversation", help="Only this group id or session id.")
 @click.option("--limit", type=click.IntRange(1, 10**9), default=20, show_default=True)
-@_json_option
+@json_option
 def list_traces(as_json: bool, **filters: Any) -> None:
     """List the latest traces."""
     store = TraceStore()
     found = store.traces(**filters)
     if as_json:
-        _print_json(found)
+        print_json(found)
     elif found:
         Console().print(_table(found))
     else:
@@ -56,16 +54,16 @@ def list_traces(as_json: bool, **filters: Any) -> None:
 @command.command()
 @click.argument("trace_id", default="last")
 @click.option("--call", type=click.IntRange(1), help="Print all that this model call was sent.")
-@_json_option
+@json_option
 def show(trace_id: str, call: int | None, as_json: bool) -> None:
     """Print a trace as a tree."""
     store = TraceStore()
     trace = store.trace(trace_id)
     if call:
         found = store.model_call(trace.trace_id, call - 1)
-        _print_json(found) if as_json else _print_call(found)
+        print_json(found) if as_json else _print_call(found)
     elif as_json:
-        _print_json({"trace": trace, "steps": store.steps(trace.trace_id)})
+        print_json({"trace": trace, "steps": store.steps(trace.trace_id)})
     else:
         Console().print(
             _tree(trace, store.steps(trace.trace_id), store.model_calls(trace.trace_id))
@@ -83,7 +81,7 @@ def export(trace_ids: tuple[str, ...], output: BinaryIO, as_json: bool) -> None:
     output.write(b"[" if as_json else b"")
     for index, trace in enumerate(chosen):
         separator = b"," if as_json and index else b""
-        output.write(separator + _json(store.export(trace.trace_id)) + b"\n")
+        output.write(separator + printable_json(store.export(trace.trace_id)) + b"\n")
     output.write(b"]\n" if as_json else b"")
 
 
@@ -91,7 +89,7 @@ def export(trace_ids: tuple[str, ...], output: BinaryIO, as_json: bool) -> None:
 @click.option("--older-than", "days", type=click.FloatRange(0), metavar="DAYS")
 @click.option("--max-mb", type=click.FloatRange(0), help="Delete the oldest down to this size.")
 @click.option("--all", "everything", is_flag=True, help="Delete every trace.")
-@_json_option
+@json_option
 def prune(days: float | None, max_mb: float | None, everything: bool, as_json: bool) -> None:
     """Delete traces: by default, those beyond the store's limits."""
     if everything:
@@ -105,50 +103,22 @@ def prune(days: float | None, max_mb: float | None, everything: bool, as_json: b
     )
     size = store.status().bytes
     if as_json:
-        _print_json({"deleted": deleted, "bytes": size})
+        print_json({"deleted": deleted, "bytes": size})
     else:
         click.echo(f"Traces deleted: {deleted:,}. The store takes {size / 1e6:.1f} MB.")
 
 
-def _json(value: Any) -> bytes:
-    text = jsonio.encode_text(value)
-    for character in set(text):  # JSON escapes the C0 controls only, and a terminal obeys more
-        if printable(character) != character:
-            text = text.replace(character, f"\\u{ord(character):04x}")
-    return text.encode()
-
-
-def _print_json(value: Any) -> None:
-    click.echo(_json(value))
-
-
-def _brief(text: object, style: str = "") -> Text:
-    """One line of stored text."""
-    line = printable(str(text)[: _BRIEF_CHARS + 1]).replace("\n", " ")
-    return Text(line if len(line) <= _BRIEF_CHARS else line[:_BRIEF_CHARS] + "…", style)
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
-
-
 def _table(traces: list[TraceSummary]) -> Table:
-    fixed = (Column(title, no_wrap=True) for title in ("Trace", "Started", "Status"))
-    table = Table(
-        *fixed,
-        Column("Path", ratio=1),
-        Column("Input", ratio=1),
-        box=None,
-        expand=True,
-        pad_edge=False,
-    )
+    shares = {"Trace": None, "Started": None, "Status": None, "Path": 2, "Input": 3}
+    columns = (Column(title, no_wrap=True, ratio=share) for title, share in shares.items())
+    table = Table(*columns, box=None, expand=True, pad_edge=False)
     for trace in traces:
         table.add_row(
-            _brief(trace.trace_id.removeprefix("trace_")[:12], "dim"),
+            brief(trace.trace_id.removeprefix("trace_")[:12], "dim"),
             f"{datetime.fromtimestamp(trace.started_at):%m-%d %H:%M}",
             Text(trace.status, _STATUS_STYLES.get(trace.status, "")),
-            _brief(" → ".join(trace.path) or trace.name),
-            _brief(trace.input or ""),
+            brief(" → ".join(trace.path) or trace.name),
+            brief(trace.input or ""),
         )
     return table
 
@@ -156,13 +126,13 @@ def _table(traces: list[TraceSummary]) -> Table:
 def _tree(trace: TraceSummary, steps: list[Step], calls: list[StoredModelCall]) -> Tree:
     facts = (
         f"{datetime.fromtimestamp(trace.started_at):%Y-%m-%d %H:%M:%S}"
-        f" · {_duration(trace.ended_at - trace.started_at)}"
+        f" · {duration(trace.ended_at - trace.started_at)}"
         f" · {trace.input_tokens:,} tokens in, {trace.output_tokens:,} out"
     )
     status = Text(trace.status, _STATUS_STYLES.get(trace.status, ""))
-    title = Text.assemble(_brief(trace.trace_id, "bold"), " ", status, "\n", (facts, "dim"))
+    title = Text.assemble(brief(trace.trace_id, "bold"), " ", status, "\n", (facts, "dim"))
     if trace.input:
-        title += Text("\nuser: ") + _brief(trace.input)
+        title += Text("\nuser: ") + brief(trace.input)
     branches = [Tree(title, guide_style="dim")]
     for step in steps:
         branches[step.depth + 1 :] = [branches[step.depth].add(_label(step, calls))]
@@ -171,15 +141,15 @@ def _tree(trace: TraceSummary, steps: list[Step], calls: list[StoredModelCall]) 
 
 def _label(step: Step, calls: list[StoredModelCall]) -> Text:
     kind, lines = _KIND_LABELS.get(step.kind, f"{step.kind} "), []
-    facts = "unfinished" if step.ended_at is None else _duration(step.ended_at - step.started_at)
+    facts = "unfinished" if step.ended_at is None else duration(step.ended_at - step.started_at)
     if step.kind == "model":
         kind = f"call {step.data['call'] + 1} "
         facts += f" · {step.input_tokens:,} in, {step.output_tokens:,} out"
         answers = [text_of(item) for item in calls[step.data["call"]].output if item.get("role")]
-        lines += [_brief(answer) for answer in answers if answer]
+        lines += [brief(answer) for answer in answers if answer]
     elif step.kind == "function":
         lines += [
-            _brief(f"{key}: {step.data[key]}") for key in ("input", "output") if key in step.data
+            brief(f"{key}: {step.data[key]}") for key in ("input", "output") if key in step.data
         ]
     if dropped := step.data.get("dropped"):
         facts += f" · its filter dropped {len(dropped)}"
@@ -188,14 +158,14 @@ def _label(step: Step, calls: list[StoredModelCall]) -> Text:
     if step.error:
         details = step.error.get("data")
         lines.append(
-            _brief(
+            brief(
                 f"{step.error.get('message')} {jsonio.encode_text(details) if details else ''}",
                 "red",
             )
         )
     head = Text.assemble(
         (printable(kind), "dim"),
-        _brief(step.name, _KIND_STYLES.get(step.kind, "")),
+        brief(step.name, _KIND_STYLES.get(step.kind, "")),
         (f"  {facts}", "dim"),
     )
     return Text("\n").join([head, *lines])

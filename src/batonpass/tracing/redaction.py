@@ -11,13 +11,12 @@ import msgspec
 
 from batonpass.base import jsonio
 from batonpass.base.privacy import Privacy
-from batonpass.tracing.span_data import CustomSpanData, SpanData
+from batonpass.tracing.span_data import CustomSpanData, FunctionSpanData, SpanData
 
 if TYPE_CHECKING:
     from batonpass.tracing.spans import SpanError
 
 Mask = Callable[[str], str]
-_FEW = 3
 
 
 def _describe(value: Any) -> Any:
@@ -41,7 +40,7 @@ def plain(value: Any) -> Any:
 def _is_clean(value: Any, mask: Mask) -> bool:
     """Searches all the text in `value` at once: many times faster than a walk in Python."""
     try:
-        document = jsonio.encode(value)
+        document = msgspec.json.encode(value)
     except (TypeError, ValueError, RecursionError):
         return False
     unquoted = document.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022").replace(b'"', b" ")
@@ -56,9 +55,9 @@ def masked(value: Any, mask: Mask) -> Any:
     if isinstance(value, str | int | float):
         text = mask(str(value))
         return value if text == str(value) else text
+    if isinstance(value, list | tuple | dict) and _is_clean(value, mask):
+        return value
     if isinstance(value, list | tuple):
-        if len(value) > _FEW and _is_clean(value, mask):
-            return value
         items = [masked(item, mask) for item in value]
         return value if all(map(is_, items, value)) else items
     if isinstance(value, dict):
@@ -86,6 +85,10 @@ def redact(data: SpanData, error: SpanError | None, privacy: Privacy) -> SpanErr
             ours = data.content_fields is not None and not isinstance(data, CustomSpanData)
             error = {"message": error["message"] if ours else "Error", "data": None}
     if privacy.mask:
+        if isinstance(data, FunctionSpanData) and not isinstance(data.output, str | None):
+            text = str(data.output)  # the form in which it is exported
+            if (shown := privacy.mask(text)) != text:
+                data.output = shown
         fields.update(masked(fields, privacy.mask))
         error = masked(error, privacy.mask)
     return error

@@ -23,7 +23,7 @@ from batonpass.tracing.local.history import Chain, encode
 from batonpass.tracing.records import HandoffRecord, ModelCallRecord, RunRecord
 from batonpass.tracing.redaction import masked
 
-_PREVIEW_CHARS = 200
+_PREVIEW_CHARS = 300
 SEARCHED_CHARS = 2000
 _RUNS_REMEMBERED = 64  # in one trace; forgetting one only costs storing its history again
 
@@ -106,7 +106,9 @@ class Part:
         if span.error and not self.error:
             message = str(span.error.get("message"))
             if "tripwire" not in message.lower():
-                self.error = f"{span.name}: {message}"[:_PREVIEW_CHARS]
+                details = span.error.get("data")
+                cause = details.get("error") if isinstance(details, dict) else None
+                self.error = _preview(f"{span.name}: {message}" + (f": {cause}" if cause else ""))
 
     def _add_run(self, record: RunRecord) -> None:
         run = self._remember(record.run_key, RunMemory(nested=record.parent_key is not None))
@@ -190,5 +192,9 @@ class Part:
             if item.get("role") == role:
                 text: str = self._masked(text_of(item))
                 self.words.append(text[: SEARCHED_CHARS // 2])
-                return text[:_PREVIEW_CHARS]
+                return _preview(text)
         return ""
+
+
+def _preview(text: str) -> str:
+    return text if len(text) <= _PREVIEW_CHARS else text[:_PREVIEW_CHARS] + "…"

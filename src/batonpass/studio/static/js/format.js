@@ -26,12 +26,15 @@ export function duration(seconds) {
   return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
-/** JSON, indented. Other text is left alone, and so is JSON whose numbers parsing would round. */
+/** JSON, indented, with its numbers as they were written. Other text is left alone. */
 export function pretty(value) {
   if (typeof value !== "string") return JSON.stringify(value, null, 2);
-  if (!/^\s*[[{]/.test(value) || /\d{16}/.test(value)) return value;
+  const isEasyToRead = value.length <= 64 && !value.includes("\\u");
+  if (isEasyToRead || !/^\s*[[{]/.test(value)) return value;
+  const asWritten = (_, part, context) =>
+    typeof part === "number" ? JSON.rawJSON(context.source) : part;
   try {
-    return pretty(JSON.parse(value));
+    return pretty(JSON.parse(value, asWritten));
   } catch {
     return value;
   }

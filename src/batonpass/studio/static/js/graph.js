@@ -3,9 +3,9 @@
 import { h, svg } from "./dom.js";
 import { hueOf } from "./widgets.js";
 
-const NODE_HEIGHT = 34;
-const ROW_GAP = 20;
-const COLUMN_GAP = 84;
+const NODE_HEIGHT = 38;
+const ROW_GAP = 16;
+const COLUMN_GAP = 130;
 const MARGIN = 14;
 const NAME_CHARS = 26;
 const ruler = document.createElement("canvas").getContext("2d");
@@ -16,13 +16,14 @@ const ruler = document.createElement("canvas").getContext("2d");
  */
 export function agentGraph(agents, edges) {
   const { nodes, width, height } = layOut(agents, edges);
-  const ordered = edges.toSorted((a, b) => Boolean(a.label) - Boolean(b.label));
-  const drawn = ordered.map((edge) => {
-    const twoWay = edges.some(
-      (other) => other.source === edge.target && other.target === edge.source,
-    );
-    return drawEdge(edge, nodes.get(edge.source), nodes.get(edge.target), twoWay);
-  });
+  const links = edges.map((edge) => ({
+    ...edge,
+    from: nodes.get(edge.source),
+    to: nodes.get(edge.target),
+  }));
+  const drawn = links
+    .toSorted((a, b) => Boolean(a.label) - Boolean(b.label))
+    .map((link) => drawEdge(link, portOf(link, "from", links), portOf(link, "to", links)));
   const summary = edges
     .filter((edge) => edge.label)
     .map((edge) => `${edge.source} to ${edge.target}`);
@@ -98,31 +99,43 @@ function drawNode({ name, label, used, x, y, width }) {
   );
 }
 
-function drawEdge({ label, weight = 0, tool }, from, to, twoWay) {
-  const forward = from.depth < to.depth;
-  const sideways = from.depth === to.depth;
-  // Two lanes keep an edge and its way back apart.
-  const lane = twoWay || sideways ? (forward || (sideways && from.y > to.y) ? -7 : 7) : 0;
-  const [x1, y1] = [forward || sideways ? from.x + from.width : from.x, from.y + lane];
-  const [tip, y2] = [forward ? to.x : to.x + to.width, to.y + (sideways ? -lane : lane)];
-  const x2 = tip + (forward ? -8 : 8);
-  const bend = sideways ? x1 + (from.y < to.y ? 36 : 62) : (x1 + x2) / 2;
+/** Where one end of a link meets its node. Links that share a side fan out, so as not to cross. */
+function portOf(link, end, links) {
+  const node = link[end];
+  const other = ({ from, to }) => (from === node ? to : from);
+  const onRight = (each) => other(each).depth >= node.depth;
+  const isReturn = ({ from, to }) =>
+    from.depth > to.depth || (from.depth === to.depth && from.y > to.y);
+  const sharing = links
+    .filter((each) => (each.from === node || each.to === node) && onRight(each) === onRight(link))
+    .sort((a, b) => other(a).y - other(b).y || isReturn(a) - isReturn(b));
+  const gap = Math.min(18, (NODE_HEIGHT - 14) / Math.max(sharing.length - 1, 1));
+  return {
+    x: node.x + (onRight(link) ? node.width : 0),
+    y: node.y + gap * (sharing.indexOf(link) - (sharing.length - 1) / 2),
+    outward: onRight(link) ? 1 : -1,
+    crowd: sharing.length,
+  };
+}
+
+function drawEdge({ label, weight = 0, tool }, start, end) {
+  const base = end.x + 7 * end.outward;
+  const sideways = start.outward === end.outward;
+  const bend = sideways ? start.x + (start.y < end.y ? 36 : 66) : (start.x + base) / 2;
   const line = svg(
     `g.edge${label ? ".taken" : ""}${tool ? ".tool" : ""}`,
     svg("path.line", {
-      d: `M${x1} ${y1}C${bend} ${y1} ${bend} ${y2} ${x2} ${y2}`,
+      d: `M${start.x} ${start.y}C${bend} ${start.y} ${bend} ${end.y} ${base} ${end.y}`,
       style: { "--weight": weight },
     }),
-    svg("path.head", { d: `M${tip} ${y2}L${x2} ${y2 - 4.5}v9z` }),
+    svg("path.head", { d: `M${end.x} ${end.y}L${base} ${end.y - 4}v8z` }),
   );
-  // A label sits nearer to the end that has fewer edges beside it.
-  const t = sideways ? 0.5 : forward ? 0.68 : twoWay ? 0.55 : 0.32;
+  // A label sits away from the more crowded end, and apart from that of the way back.
+  const t = sideways ? 0.5 : end.crowd > start.crowd ? 0.2 : 0.55;
   const along = (a, b, c, d) =>
     (1 - t) ** 3 * a + 3 * t * (1 - t) * ((1 - t) * b + t * c) + t ** 3 * d;
-  return {
-    line,
-    label: label && drawLabel(label, along(x1, bend, bend, x2), along(y1, y1, y2, y2)),
-  };
+  const [x, y] = [along(start.x, bend, bend, base), along(start.y, start.y, end.y, end.y)];
+  return { line, label: label && drawLabel(label, x, y) };
 }
 
 function drawLabel(label, x, y) {

@@ -14,11 +14,14 @@ const STATUS_LABELS = {
 const HUES = [275, 165, 235, 330, 60, 195, 125, 305];
 const FOLD_CHARS = 1500;
 const PAGE_ROWS = 50;
-const hues = new Map();
+const hues = new Map(JSON.parse(sessionStorage.getItem("hues")));
 
 /** Each agent keeps one colour for as long as the studio is open. */
 export function hueOf(agent) {
-  if (!hues.has(agent)) hues.set(agent, HUES[hues.size % HUES.length]);
+  if (!hues.has(agent)) {
+    hues.set(agent, HUES[hues.size % HUES.length]);
+    sessionStorage.setItem("hues", JSON.stringify([...hues]));
+  }
   return { "--hue": hues.get(agent) };
 }
 

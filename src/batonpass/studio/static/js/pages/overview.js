@@ -117,13 +117,11 @@ function activity(periods) {
 }
 
 function graph(handoffs) {
-  const edges = handoffs
-    .slice(0, EDGES_DRAWN)
-    .map((edge) => ({
-      ...edge,
-      label: compact(edge.count),
-      weight: edge.count / handoffs[0].count,
-    }));
+  const edges = handoffs.slice(0, EDGES_DRAWN).map((edge) => ({
+    ...edge,
+    label: compact(edge.count),
+    weight: edge.count / handoffs[0].count,
+  }));
   // The busiest source comes first, and the graph grows from it.
   const names = new Set(edges.flatMap((edge) => [edge.source, edge.target]));
   return agentGraph(

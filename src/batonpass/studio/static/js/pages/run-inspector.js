@@ -15,7 +15,6 @@ const TITLES = {
   model: "Model call",
   mcp_tools: "MCP tools",
 };
-const LATEST_ITEMS = 1;
 
 const part = (title, ...body) => h("div.part", h("h3", title), body);
 
@@ -37,12 +36,13 @@ export async function inspect(trace, step) {
 
 async function modelCall(trace, step) {
   const { call } = await get("call", { id: trace.trace_id, index: step.data.call });
-  const first = Math.max(call.input.length - LATEST_ITEMS, 0);
+  const href = callLink(trace.trace_id, step.data.call);
   return [
+    h("div.part", h("a.button.primary", { href }, "See what the model saw", icon("arrow"))),
     call.input.length > 0 &&
       part(
         `Last of ${count(call.input.length, "item")} sent`,
-        call.input.slice(first).map((item, index) => itemPiece(item, call.origins[first + index])),
+        itemPiece(call.input.at(-1), call.origins.at(-1)),
       ),
     call.output.length > 0 &&
       part(
@@ -50,15 +50,6 @@ async function modelCall(trace, step) {
         call.output.map((item) => itemPiece(item, "model")),
       ),
     call.exposure && part("Context that reached the model", exposureList(call.exposure)),
-    h(
-      "div.part",
-      h(
-        "a.button.primary",
-        { href: callLink(trace.trace_id, step.data.call) },
-        "See what the model saw",
-        icon("arrow"),
-      ),
-    ),
   ];
 }
 

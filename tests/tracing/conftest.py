@@ -1,0 +1,1 @@
+from tests.support.traced_desk import store  # noqa: F401
