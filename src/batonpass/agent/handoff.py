@@ -63,6 +63,10 @@ class Handoff(Generic[TContext, TAgent]):
     """If set, a failed handoff is answered with its text instead of ending the run."""
     agent: Agent[Any] | None = field(default=None, kw_only=True, repr=False, compare=False)
     """The target, where it is known in advance. Saved runs are restored through it."""
+    on_handoff: Callable[..., Any] | None = field(
+        default=None, kw_only=True, repr=False, compare=False
+    )
+    """The callback that `handoff()` was given, for tools that describe a graph."""
     idempotent: bool = field(default=False, kw_only=True)
     """Whether `on_invoke_handoff` may run again after a crash without asking."""
 
@@ -130,6 +134,7 @@ def handoff(
         is_enabled=is_enabled,
         failure_error_function=failure_error_function,
         agent=agent,
+        on_handoff=on_handoff,
         idempotent=idempotent or on_handoff is None,
     )
 

@@ -33,7 +33,7 @@ def is_result(item: Item) -> bool:
     return item.get("type") in _RESULTS
 
 
-def without_id(item: Item) -> Item:
+def _without_id(item: Item) -> Item:
     """`item` without the server id that ties it to a reasoning item."""
     if item.get("id", PLACEHOLDER_ID) == PLACEHOLDER_ID or not _may_lose_id(item):
         return item
@@ -114,6 +114,8 @@ def _pair_reasoning(items: list[Item], source: list[Item]) -> list[Item]:
         if item.get("type") == "reasoning":
             if not kept or not _is_model_output(kept[-1]):
                 continue
+            if _identity(item) and kept[-1].get("id") == PLACEHOLDER_ID:
+                continue  # what follows did not come from the server that reasoned
             follower = _identity(kept[-1])
             if follower_of.get(_identity(item), follower) != follower:
                 continue
@@ -126,7 +128,7 @@ def _pair_reasoning(items: list[Item], source: list[Item]) -> list[Item]:
         if lost is None or lost in present:
             repaired.append(item)
         elif _may_lose_id(item):
-            repaired.append(without_id(item))
+            repaired.append(_without_id(item))
         elif is_call(item):
             repaired.append(item)
         # A hosted tool's item is valid neither without its id nor without its reasoning.

@@ -126,7 +126,9 @@ class _Question:
 
     async def _call(self) -> ModelResponse:
         run, draft = self._run, self._draft
-        on_event = run.stream and (self._send_once_cleared if self._cleared else run.stream.send)
+        on_event = None
+        if run.stream:
+            on_event = self._send_once_cleared if self._cleared else run.stream.send
         try:
             return await call_model(draft.model, self._request, on_event)
         except Exception as error:
@@ -147,7 +149,8 @@ class _Question:
         """Refuses a response that cannot be acted on, before any of its calls has run."""
         journal, draft, response = self._run.journal, self._draft, self.response
         assert response
-        items, callees, made = response.items, {}, {}
+        items, callees = response.items, {}
+        made: dict[str, Item] = {}
         for item in filter(is_call, items):
             call_id = call_id_of(item)
             earlier = call_id and (journal.calls_made.get(call_id) or made.get(call_id))
@@ -165,7 +168,7 @@ class _Question:
         return Responded(response, callees, link, instructions, draft.injected, draft.unseen)
 
     def _callee(self, call: Item) -> Callee:
-        run, name = self._run, call.get("name", call["type"])
+        run, name = self._run, call.get("name") or call["type"]
         if call["type"] == "mcp_approval_request":
             if any(isinstance(tool, HostedMCPTool) for tool in self.offer.tools):
                 return Callee("mcp_approval")

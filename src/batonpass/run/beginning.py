@@ -38,7 +38,7 @@ async def begin(run: Run) -> None:
         link=Link(run.previous_response_id, None, 0) if held_by_caller else None,
         conversation_id=run.conversation_id,
         omit_reasoning_ids=run.config.reasoning_item_id_policy == "omit",
-        trace=trace and trace.to_json(),
+        trace=trace.to_json() if trace else None,
         run_id=run.run_id,
     )
     summaries: list[Spent] = []

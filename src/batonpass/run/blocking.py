@@ -38,7 +38,7 @@ def _close(loop: asyncio.AbstractEventLoop, pid: int) -> None:
 
 
 async def _wind_down() -> None:
-    await cancel(*(asyncio.all_tasks() - {asyncio.current_task()}))  # type: ignore[arg-type]
+    await cancel(*(asyncio.all_tasks() - {asyncio.current_task()}))
     await asyncio.get_running_loop().shutdown_asyncgens()
 
 
@@ -50,7 +50,7 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         own = _threads.own = _ThreadLoop()
     task: asyncio.Task[T] = own.loop.create_task(work)
     try:
-        return own.loop.run_until_complete(task)  # type: ignore[no-any-return]
+        return own.loop.run_until_complete(task)
     finally:
         if not task.done():  # interrupted from the keyboard
             own.loop.run_until_complete(cancel(task))

@@ -159,7 +159,7 @@ class Codec:
             case "callees":
                 return {key: e.Callee(**self._decode_all(v)) for key, v in value.items()}
             case "response":
-                fields = {"response_id": None, **self._decode_all(value)}
+                fields: Record = {"response_id": None, **self._decode_all(value)}
                 return ModelResponse(fields.pop("items"), **fields)
         return value
 

@@ -17,8 +17,7 @@ from batonpass.sessions.settings import SessionSettings, to_session_settings
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
     from batonpass.agent.guardrail import InputGuardrail, OutputGuardrail
-    from batonpass.agent.handoff import HandoffInputFilter
-    from batonpass.agent.nested_history import HandoffHistoryMapper
+    from batonpass.agent.handoff import HandoffHistoryMapper, HandoffInputFilter
     from batonpass.history.items import TResponseInputItem
     from batonpass.models.interface import Model, ModelProvider
     from batonpass.run.budget import Budget

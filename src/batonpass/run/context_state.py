@@ -129,7 +129,7 @@ def _parsed(saved: Any, hint: Any, current: Any, path: str) -> Any:
     try:
         return TypeAdapter(hint).validate_json(jsonio.encode(saved), by_name=True)
     except (ValueError, PydanticUserError) as error:
-        faults = error.errors() if hasattr(error, "errors") else [{"loc": (), "msg": error}]
+        faults: Any = error.errors() if hasattr(error, "errors") else [{"loc": (), "msg": error}]
         where = join(path, ".".join(map(str, faults[0]["loc"]))).rstrip(".")
         raise UserError(
             f"The saved context field {where!r} cannot be restored: {faults[0]['msg']}. "

@@ -139,5 +139,5 @@ def _guarded(run: Run, filtered: Any, before: list[Any]) -> list[RunItem]:
     for at, safe in enumerate(guard_injected(run, plain, match_sources(plain, before), before)):
         if safe is not plain[at]:
             items[at] = copy(items[at])
-            items[at].raw_item = safe  # type: ignore[assignment]
+            items[at].raw_item = safe
     return items

@@ -60,6 +60,8 @@ class Journal:
         self.origins: list[str] = []
         self.carried: list[RunItem] = []
         """The run's own items among `history`."""
+        self._unfiltered: list[Item] = []
+        """All that `history` ever held, which shows what a filter has cut an item off from."""
         self.link: e.Link | None = None
         self.instructions: str | None = None
 
@@ -152,10 +154,11 @@ class Journal:
         if entry.omit_reasoning_ids:
             recalled = _without_reasoning_ids(recalled)
         history, origins = recalled + new, ["session"] * len(recalled) + ["user"] * len(new)
+        self._unfiltered = list(history)
         if entry.prepared is not None:
             self._rewrite(entry.prepared, history, origins)
             new = [i for i, o in zip(self.history, self.origins, strict=True) if o != "session"]
-        elif self.provider_holds_more or len(repair(history)) == len(history):
+        elif self.provider_holds_more or repair(history) == history:
             self.history, self.origins = history, origins
         else:
             self._rewrite(history, history, origins)
@@ -356,9 +359,10 @@ class Journal:
     def _extend(self, items: list[Item], origins: list[str]) -> None:
         self.history += items
         self.origins += origins
+        self._unfiltered += items
 
     def _rewrite(self, items: list[Item], source: list[Item], origins: list[str]) -> None:
-        self.history = repair(items, source)
+        self.history = repair(items, self._unfiltered)
         matches = match_sources(self.history, source)
         self.origins = ["filter" if at is None else origins[at] for at in matches]
 

@@ -63,7 +63,7 @@ async def _take_hold(run: Run, held: AsyncExitStack) -> None:
 async def _run_to_rest(run: Run) -> None:
     journal = run.journal
     try:
-        seconds = run.config.budget and run.config.budget.seconds
+        seconds = run.config.budget.seconds if run.config.budget else None
         await (_begin_and_advance(run) if seconds is None else _within(run, seconds))
     except BaseException as error:
         await _keep_finished_work(run, error)

@@ -26,7 +26,7 @@ def run_begun(run: Run) -> None:
     tracing.record(
         RunRecord(
             begun.key,
-            run.outer and run.outer.journal.begun.key,
+            run.outer.journal.begun.key if run.outer else None,
             begun.agent.name,
             to_items(begun.input) if run.traces_content else [],
             getattr(run.session, "session_id", None),

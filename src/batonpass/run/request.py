@@ -70,6 +70,7 @@ async def draft_request(run: Run, offer: Offer) -> tuple[Draft, ModelRequest]:
         draft.previous_response_id,
         journal.begun.conversation_id,
         prompt,
+        call_ids=journal.calls_made,
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from textwrap import indent
@@ -39,7 +40,7 @@ class AgentToolInvocation:
     tool_arguments: str
 
 
-@dataclass
+@dataclass(repr=False)
 class RunResultBase:
     """What `RunResult` and `RunResultStreaming` share."""
 
@@ -180,6 +181,11 @@ class RunResultBase:
         for item in self.new_items if release_new_items else ():
             item.release_agent()
 
+    def __repr__(self) -> str:
+        # Short, because asyncio takes the repr of a task's result, and items load `openai`.
+        output = reprlib.repr(self.final_output)
+        return f"{type(self).__name__}(final_output={output}, {len(self.new_items)} new items)"
+
     def _summary(self, *lines: str) -> str:
         output = self.final_output
         shown = output.model_dump_json(indent=2) if hasattr(output, "model_dump_json") else output
@@ -206,7 +212,7 @@ class RunResultBase:
         return core_schema.is_instance_schema(cls)
 
 
-@dataclass
+@dataclass(repr=False)
 class RunResult(RunResultBase):
     """A run that has finished, or that waits for the answers to its `interruptions`."""
 

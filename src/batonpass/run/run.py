@@ -31,6 +31,9 @@ current_run: ContextVar[Run | None] = ContextVar("batonpass_run", default=None)
 
 
 class Run:
+    boundary: Boundary
+    ended: bool
+
     def __init__(
         self, journal: Journal, context: RunContextWrapper[Any], config: RunConfig
     ) -> None:
@@ -54,7 +57,9 @@ class Run:
         self.ended = self.stop_after_turn = False
         self.approvals = context._approvals = Approvals(journal)
         redact = config.on_context_leak == "redact"
-        self.boundary = Boundary(context.context, self.outer and self.outer.boundary, redact)
+        self.boundary = Boundary(
+            context.context, self.outer.boundary if self.outer else None, redact
+        )
         self.access: SessionAccess | None = None
         self.recorder: Recorder | None = None
         self.meters: list[Meter] = []

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from batonpass.agent.agent import Agent
@@ -42,6 +44,15 @@ class RunOptions(TypedDict, total=False):
     session: Session | None
     run_id: str | None
     store: JournalStore | None
+
+
+run_adapter: ContextVar[Callable[[Agent[Any], RunOptions], Agent[Any]] | None] = ContextVar(
+    "batonpass_run_adapter", default=None
+)
+"""Swaps the agent and edits the options of each run that begins, even one a guardrail makes.
+
+Evals and replays set it, to put in their stand-ins.
+"""
 
 
 class Runner:
@@ -139,6 +150,8 @@ def prepare(
     """A run that is ready to execute. A combination that cannot work is refused here."""
     if not isinstance(starting_agent, Agent):
         raise UserError(f"A run starts with an Agent, not a {type(starting_agent).__name__}.")
+    if adapt := run_adapter.get():
+        starting_agent = adapt(starting_agent, options)
     config = options.get("run_config") or RunConfig()
     config = RunConfig(**config) if isinstance(config, dict) else config
     context, answers = options.get("context"), None

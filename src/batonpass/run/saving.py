@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from batonpass.agent.graph import reachable_agents
 from batonpass.base import jsonio
 from batonpass.base.callbacks import uninterrupted
-from batonpass.history.items import Item
-from batonpass.history.pairing import call_id_of, is_call, is_result, without_id
+from batonpass.history.items import PLACEHOLDER_ID, Item
+from batonpass.history.pairing import call_id_of, is_call, is_result
 from batonpass.run.entries import Saved, Saving
 from batonpass.sessions.access import Batch, Chain, SessionAccess
 
@@ -58,7 +58,7 @@ async def _calls_to_repeat(
     stored = [journal.calls_made[call_id] for call_id in late if call_id in journal.calls_made]
     if not stored or await access.ends_with(journal.last_saved):
         return []
-    return list(map(without_id, stored))
+    return [{**call, "id": PLACEHOLDER_ID} for call in stored if call["type"] == "function_call"]
 
 
 def _batch(journal: Journal) -> Batch:
