@@ -44,3 +44,14 @@ $(VENV)/.has-local: pyproject.toml constraints.txt | $(UV)
 $(DEV): pyproject.toml constraints.txt | $(UV)
 	$(INSTALL) --editable ".[all]" --group dev
 	@touch $@
+
+REFERENCE := .venv-reference
+
+.PHONY: compat
+compat: $(DEV) $(REFERENCE)/.ready ## Compare behaviour with the OpenAI Agents SDK
+	REFERENCE_PYTHON=$(abspath $(REFERENCE))/bin/python $(BIN)/pytest tests/compat $(ARGS)
+
+$(REFERENCE)/.ready: tests/compat/requirements.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python $(REFERENCE)
+	$(UV) pip install --quiet --python $(REFERENCE)/bin/python --requirements $<
+	@touch $@
