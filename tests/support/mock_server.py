@@ -139,7 +139,8 @@ class _Handler(BaseHTTPRequestHandler):
         usual = {"content-type": "application/json", "x-request-id": "req_mock"}
         self.send_response(reply.status)
         for name, value in (usual | length | reply.headers).items():
-            self.send_header(name, value)
+            if value is not None:
+                self.send_header(name, value)
         self.end_headers()
         if whole:
             self.wfile.write(body)

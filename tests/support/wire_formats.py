@@ -187,7 +187,10 @@ def _message_events(message):
     for index, block in enumerate(message["content"]):
         kind = block["type"]
         if kind == "tool_use":
-            empty, pieces = {"input": {}}, _pieces(json.dumps(block["input"]))
+            empty, pieces = (
+                {"input": {}},
+                _pieces(json.dumps(block["input"]) if block["input"] else ""),
+            )
             deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
         else:
             empty = {name: "" for name in block if name != "type"}

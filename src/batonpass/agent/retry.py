@@ -89,6 +89,8 @@ class RetryDecision:
     approve_unsafe_replay: bool = False
     """Repeats the call even though the provider may have acted on it."""
 
+    _final = False  # a provider's own refusal, which no other policy overrules
+
 
 @dataclass
 class RetryPolicyContext:
@@ -137,9 +139,9 @@ class ModelRetrySettings:
             self.backoff = ModelRetryBackoffSettings(**self.backoff)
 
     def delay(self, attempt: int) -> float:
-        backoff = self.backoff
-        known = isinstance(backoff, ModelRetryBackoffSettings)
-        return (backoff if known else ModelRetryBackoffSettings()).delay(attempt)  # type: ignore[union-attr]
+        if isinstance(self.backoff, ModelRetryBackoffSettings):
+            return self.backoff.delay(attempt)
+        return ModelRetryBackoffSettings().delay(attempt)
 
     def to_json_dict(self) -> dict[str, Any]:
         """These settings without the policy, which is code."""
@@ -173,8 +175,11 @@ class _RetryPolicies:
             advice = context.provider_advice
             if advice is None or advice.suggested is None:
                 return False
-            delay = advice.retry_after if advice.suggested else None
-            return RetryDecision(advice.suggested, delay, advice.reason)
+            if advice.suggested:
+                return RetryDecision(True, advice.retry_after, advice.reason)
+            veto = RetryDecision(False, None, advice.reason)
+            veto._final = True
+            return veto
 
         return policy
 
@@ -212,12 +217,14 @@ class _RetryPolicies:
         return policy
 
     def any(self, *policies: RetryPolicy) -> RetryPolicy:
-        """Retries if one policy would, unless the provider forbids it and a policy heeds that."""
+        """Retries if one policy would, unless `provider_suggested` is among them and says no."""
 
         async def policy(context: RetryPolicyContext) -> RetryDecision:
             approvals = []
             for each in policies:
                 decision = await decide(each, context)
+                if decision._final:
+                    return decision
                 if decision.retry:
                     approvals.append(decision)
             return _merged(approvals)

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _EXTRAS = ("extra_query", "extra_body", "extra_headers", "extra_args")  # these may hold keys
-_NUMBERS = dict.fromkeys(("temperature", "top_p", "frequency_penalty", "presence_penalty"), float)
-_NUMBERS |= {"timeout": float, "max_tokens": int, "top_logprobs": int}  # type: ignore[dict-item]
+_FLOATS = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "timeout")
+_INTEGERS = ("max_tokens", "top_logprobs")
 _CHOICES = {"truncation": ("auto", "disabled"), "verbosity": ("low", "medium", "high")}
 
 
@@ -130,7 +130,7 @@ def to_model_settings(value: ModelSettings | Mapping[str, Any]) -> ModelSettings
 
 
 def _checked(name: str, value: Any) -> Any:
-    if name in _NUMBERS:
+    if name in _FLOATS or name in _INTEGERS:
         return _number(name, value)
     if name in _CHOICES and value not in _CHOICES[name]:
         raise ValueError(f"ModelSettings.{name} must be one of {_CHOICES[name]}, not {value!r}.")
@@ -144,9 +144,11 @@ def _checked(name: str, value: Any) -> Any:
                 'ModelSettings.tool_choice takes "auto", "required", "none" or a tool\'s name.'
             )
         return MCPToolChoice(**value)
-    if name == "retry" and isinstance(value, Mapping):
-        return ModelRetrySettings(**value)
-    return value
+    if name == "retry" and isinstance(value, ModelRetrySettings):
+        return value
+    if name in (*_EXTRAS, "retry") and not isinstance(value, Mapping):
+        raise ValueError(f"ModelSettings.{name} takes a dict, not a {type(value).__name__}.")
+    return ModelRetrySettings(**value) if name == "retry" else value
 
 
 def _number(name: str, value: Any) -> float:
@@ -155,7 +157,7 @@ def _number(name: str, value: Any) -> float:
         number = float(value)
     except (TypeError, ValueError):
         number = math.nan
-    kind = _NUMBERS[name]
+    kind = int if name in _INTEGERS else float
     if not math.isfinite(number) or kind(number) != number:
         raise ValueError(f"ModelSettings.{name} must be a finite {kind.__name__}, not {value!r}.")
     if name == "timeout" and number <= 0:

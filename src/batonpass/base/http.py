@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import io
 import os
 import sys
 import urllib.request
 from asyncio.sslproto import SSLProtocol
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, lru_cache
 from typing import Any
@@ -26,6 +26,7 @@ from batonpass.base.sse import MAX_REPLY_BYTES, TooLarge
 
 TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=600, total=3600)
 _STALE_RETRIES = 3
+_LARGEST_SINGLE_WRITE = 2**20  # aiohttp warns of more, and writes a file in parts
 
 _parse_url = lru_cache(maxsize=256)(URL)
 _connections_opened = ContextVar("batonpass_connections_opened", default=0)
@@ -58,13 +59,6 @@ class Reply:
             chunks.append(await self.read_some())
         return b"".join(chunks)
 
-    async def drain(self) -> None:
-        """Waits a moment for the body's end, without which the connection cannot be reused."""
-        if not self._content.is_eof():
-            with suppress(OSError, TooLarge):
-                async with asyncio.timeout(0.25):
-                    await self.read()
-
 
 async def post(url: str, headers: Mapping[str, str], body: bytes, use_proxy: bool = True) -> Reply:
     """Sends `body`. Redirects are not followed, as they could take a key to another host."""
@@ -74,10 +68,11 @@ async def post(url: str, headers: Mapping[str, str], body: bytes, use_proxy: boo
     proxy = pool.proxy_for(target) if use_proxy else None
     opened, stale_retries = _connections_opened.get(), _STALE_RETRIES
     while True:
+        data = io.BytesIO(body) if len(body) > _LARGEST_SINGLE_WRITE else body
         try:
             return Reply(
                 await pool.session.post(
-                    target, data=body, headers=headers, proxy=proxy, allow_redirects=False
+                    target, data=data, headers=headers, proxy=proxy, allow_redirects=False
                 )
             )
         except (aiohttp.ClientError, OSError) as error:

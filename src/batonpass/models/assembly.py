@@ -16,6 +16,9 @@ from batonpass.models.endpoint import Json
 from batonpass.models.interface import ModelRequest
 from batonpass.models.offer import new_call_id
 
+UNFINISHED_ARGUMENTS = "{"
+"""For a call that the token limit cut before its arguments: none at all would be run as `{}`."""
+
 
 class _Kind(NamedTuple):
     holder: str
@@ -95,7 +98,9 @@ class Assembly:
         if name == self._answer_tool:
             self._answers.append(self.open_message())
             return self.open_part(self._answers[-1], "output_text")
-        item = self._open("function_call", call_id=self._unique(call_id), name=name, arguments="")
+        item = self._open(
+            "function_call", call_id=self._unique(call_id), name=as_text(name), arguments=""
+        )
         delta = {"type": "response.function_call_arguments.delta", **self._place(item)}
         return self._start(Text(self, item, item, "arguments", delta))
 
@@ -133,9 +138,8 @@ class Assembly:
         for text in list(self._open_texts):
             self.close(text)
         for item in self._of_type("function_call"):
-            # No arguments mean `{}`, unless the token limit is why there are none.
             unfinished = cut_short and item is self._items[-1]
-            item["arguments"] = item["arguments"] or ("{" if unfinished else "{}")
+            item["arguments"] = item["arguments"] or (UNFINISHED_ARGUMENTS if unfinished else "{}")
             self._emit_done(item)
         for item in self._of_type("message"):
             item["status"] = "completed"
@@ -175,6 +179,12 @@ class Assembly:
             call_id = new_call_id()
         self._call_ids.add(call_id)
         return str(call_id)
+
+
+def as_text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"expected text, found {type(value).__name__}")
+    return value
 
 
 def cut_off() -> ModelBehaviorError:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from contextlib import aclosing
-from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 from batonpass.base import jsonio
@@ -54,12 +55,13 @@ class ClientEndpoint(Endpoint):
         return [key] if isinstance(key, str) else []
 
     async def _create(self, call: Call) -> Any:
-        client = self.client
-        if not call.may_retry and isinstance(getattr(client, "max_retries", None), int):
-            client = client.with_options(max_retries=0)
-        resource = reduce(getattr, call.path.split("/"), client)
+        create_of = attrgetter(f"{call.path.replace('/', '.')}.create")
+        create = create_of(self.client)
+        # A copy of the client would lose a mock that was put in the method's place.
+        if not call.may_retry and inspect.ismethod(create) and hasattr(self.client, "with_options"):
+            create = create_of(self.client.with_options(max_retries=0))
         # The copy keeps the history's items from the client, and makes their text encodable.
-        return await resource.create(**call.arguments() | jsonio.copy(call.body))
+        return await create(**call.arguments() | jsonio.copy(call.body))
 
     async def _read(self, call: Call, response: Any) -> Batches:
         import httpx2

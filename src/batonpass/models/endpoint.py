@@ -6,7 +6,7 @@ import asyncio
 import random
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import urlencode, urlsplit
@@ -29,6 +29,7 @@ Batches: TypeAlias = AsyncGenerator[list[Json], None]
 
 RETRIES = 2
 LONGEST_RETRY_AFTER = 120
+_WAIT_FOR_CLOSE = 0.25
 USER_AGENT = f"batonpass/{__version__}"
 
 
@@ -101,6 +102,10 @@ class Endpoint(ABC):
                 break
         if empty:
             raise self.errors(call).of_content("The reply holds no events", headers, opening)
+        with suppress(Exception):  # the answer is whole; the body's end only frees the connection
+            async with asyncio.timeout(_WAIT_FOR_CLOSE):
+                while await read_some():
+                    pass
 
     def _decoded(
         self, call: Call, headers: Mapping[str, str], payloads: list[bytes]
@@ -108,11 +113,11 @@ class Endpoint(ABC):
         """The events up to the end marker or to a failure, and that failure."""
         events: list[Json] = []
         for payload in payloads:
+            if payload == b"[DONE]":
+                call.finished = True
+                break
             try:
-                event = jsonio.decode(payload) if payload != b"[DONE]" else None
-                if event is None:
-                    call.finished = payload == b"[DONE]"
-                    break
+                event = jsonio.decode(payload)
                 if report := event.get("error"):
                     return events, self.errors(call).of_event(report, headers)
             except (ValueError, AttributeError):
@@ -169,7 +174,6 @@ class HttpEndpoint(Endpoint):
                         async for batch in batches:
                             failures = RETRIES
                             yield batch
-                    await reply.drain()
                 finally:
                     reply.release()
                 return

@@ -15,7 +15,7 @@ from batonpass.models.interface import Model, ModelProvider
 from batonpass.models.vendors import Vendor
 
 # LiteLLM has its own table of each provider's quirks.
-_LITELLM = Vendor(schema_with_tools=True, strict_flag=False)
+_LITELLM = Vendor(name="litellm", schema_with_tools=True, strict_flag=False)
 
 
 class LitellmModel(OpenAIChatCompletionsModel):

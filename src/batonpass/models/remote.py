@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from batonpass.agent.retry import ModelRetryAdvice, ModelRetryAdviceRequest
 from batonpass.agent.settings import ModelSettings
 from batonpass.base.errors import ModelBehaviorError, UserError
 from batonpass.base.log import logger
 from batonpass.base.retry_hints import retry_after, should_retry
+from batonpass.base.usage import Usage
 from batonpass.history.response import ModelResponse
 from batonpass.models.client_endpoint import ClientEndpoint
 from batonpass.models.endpoint import Call, Endpoint, HttpEndpoint, Json
@@ -24,8 +26,7 @@ from batonpass.tracing import Span, generation_span
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
-# A reader trusts a reply's shape. These are what it raises when that trust is misplaced.
-_SHAPE_ERRORS = (AttributeError, LookupError, TypeError)
+T = TypeVar("T")
 
 
 class Reader(Protocol):
@@ -57,6 +58,11 @@ class RemoteModel(NativeModel):
         return None
 
     @property
+    def provider_name(self) -> str:
+        """For traces. An unknown server goes by the name of the API that it imitates."""
+        return self.vendor.name or "openai"
+
+    @property
     def origin(self) -> str:
         """Marks state that only this provider may get back. A gateway's vendors differ in it."""
         return f"{self.endpoint.base_url} {self.model.rpartition('/')[0]}".rstrip()
@@ -69,28 +75,28 @@ class RemoteModel(NativeModel):
         if self.vendor.always_streams:
             events = [event async for event in self.events(request) if type(event) is LastEvent]
             return events[0].answer
-        with _Exchange(self, request, stream=False) as exchange:
-            body = await self.endpoint.post(exchange.call)
+        while True:
             try:
-                exchange.reader.read_whole(body)
-                return exchange.finish()[1]
-            except _SHAPE_ERRORS as error:
-                raise self._malformed(error) from error
+                with _Exchange(self, request, stream=False) as exchange:
+                    exchange.read(
+                        exchange.reader.read_whole, await self.endpoint.post(exchange.call)
+                    )
+                    return exchange.finish()[1]
+            except Exception as error:
+                request = self._unforced(request, error)
 
     async def events(self, request: ModelRequest) -> AsyncGenerator[Json, None]:
-        with _Exchange(self, request, stream=True) as exchange:
-            async with aclosing(self.endpoint.stream(exchange.call)) as batches:
-                async for batch in batches:
-                    try:
-                        events = exchange.reader.read_events(batch)
-                    except _SHAPE_ERRORS as error:
-                        raise self._malformed(error) from error
-                    for event in events:
-                        yield event
+        while True:
             try:
-                (*events, last), answer = exchange.finish()
-            except _SHAPE_ERRORS as error:
-                raise self._malformed(error) from error
+                with _Exchange(self, request, stream=True) as exchange:
+                    async with aclosing(self.endpoint.stream(exchange.call)) as batches:
+                        async for batch in batches:
+                            for event in exchange.read(exchange.reader.read_events, batch):
+                                yield event
+                    (*events, last), answer = exchange.finish()
+                break
+            except Exception as error:
+                request = self._unforced(request, error)
         for event in events:
             yield event
         yield LastEvent(last, answer)
@@ -131,10 +137,21 @@ class RemoteModel(NativeModel):
         """Puts the answer's content in the span."""
         span.span_data.output = response["output"]
 
-    def _malformed(self, error: Exception) -> ModelBehaviorError:
-        return ModelBehaviorError(
-            f"The reply from {self.endpoint.base_url} is not in the format that "
-            f"{type(self).__name__} reads ({type(error).__name__}: {error})."
+    def _unforced(self, request: ModelRequest, error: Exception) -> ModelRequest:
+        """`request` asking in words for the call that the model refuses to be forced into.
+
+        Raises `error` if it is any other failure.
+        """
+        choice = request.model_settings.tool_choice
+        refused = getattr(error, "status_code", None) == 400 and "tool_choice" in str(error)
+        if self.vendor.forces_tools or choice in (None, "auto", "none") or not refused:
+            raise error
+        logger.warning("%s cannot be forced to call a tool, so it is asked to.", self.model)
+        plea = "Call one of your tools now." if choice == "required" else f"Call `{choice}` now."
+        return replace(
+            request,
+            system_instructions=f"{request.system_instructions or ''}\n\n{plea}".lstrip(),
+            model_settings=request.model_settings.resolve({"tool_choice": "auto"}),
         )
 
 
@@ -143,7 +160,7 @@ class _Exchange:
 
     def __init__(self, model: RemoteModel, request: ModelRequest, stream: bool) -> None:
         check_requests_allowed(model.model)
-        self._model, self._request = model, request
+        self._model, self._request, self._streams = model, request, stream
         self.call, self.reader = model.prepare(request, stream)
         self.call.may_retry = _may_retry(request)
         self._span = None if request.tracing.is_disabled() else model.open_span(request, self.call)
@@ -153,8 +170,19 @@ class _Exchange:
             self._span.start()
         return self
 
+    def read(self, step: Callable[..., T], *received: Any) -> T:
+        """Readers trust a reply's shape, and this is where misplaced trust is reported."""
+        try:
+            return step(*received)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ModelBehaviorError(
+                f"The reply from {self._model.endpoint.base_url} is not in the format that "
+                f"{type(self._model).__name__} reads ({type(error).__name__}: {error})."
+            ) from error
+
     def finish(self) -> tuple[list[Json], ModelResponse]:
-        events, answer = self.reader.finish()
+        events, answer = self.read(self.reader.finish)
+        self.read(Usage().add, answer.usage)  # fails unless the counts are numbers
         answer.request_id = self.call.request_id
         if self._span:
             self._span.span_data.usage = {"requests": 1, **answer.usage.token_counts()}
@@ -171,12 +199,10 @@ class _Exchange:
         if isinstance(error, Exception):
             self._model.endpoint.errors(self.call).scrub(error)
             if self._span:
-                detail = (
-                    str(error) if self._request.tracing.include_data() else type(error).__name__
-                )
-                self._span.set_error(
-                    {"message": "Error getting response", "data": {"error": detail}}
-                )
+                shown = self._request.tracing.include_data()
+                details = {"error": str(error) if shown else "Error details are redacted."}
+                message = f"Error {'streaming' if self._streams else 'getting'} response"
+                self._span.set_error({"message": message, "data": details})
         if self._span:
             self._span.finish()
 

@@ -11,7 +11,7 @@ from batonpass.base.errors import ModelBehaviorError
 from batonpass.history.items import PLACEHOLDER_ID, Item
 from batonpass.history.response import ModelResponse
 from batonpass.models import defaults
-from batonpass.models.assembly import cut_off
+from batonpass.models.assembly import UNFINISHED_ARGUMENTS, as_text, cut_off
 from batonpass.models.call import ENDINGS, failure, response_in
 from batonpass.models.endpoint import Call, Endpoint, Json
 from batonpass.models.errors import excerpt
@@ -185,7 +185,7 @@ def _input(items: list[Item], origin: str | None) -> list[Item]:
 def _sendable(item: Item, origin: str | None) -> Item | None:
     """`item` without what another provider put in it; None if nothing of use is left."""
     kind, data, item_id = item.get("type"), item.get("provider_data"), item.get("id")
-    if data is not None or item_id == PLACEHOLDER_ID or (origin and item_id):
+    if "provider_data" in item or item_id == PLACEHOLDER_ID or (origin and item_id):
         foreign = item_id == PLACEHOLDER_ID or (data.get("origin") if data else None) != origin
         if foreign and kind not in (None, "message", "function_call", "function_call_output"):
             return None
@@ -227,18 +227,22 @@ class _Reader:
             raise failure("The model's stream failed", self._ending)
         keep_raw_usage = bool(self._call.settings.preserve_raw_usage)
         answer = response_in(self._ending, self._done_items, keep_raw_usage)
-        for item in answer.items:
-            self._mend(item)
+        items = self._ending["response"].get("output") or self._done_items
+        for item in items:
+            self._mend(item, unfinished=bool(answer.incomplete_reason) and item is items[-1])
         return [self._ending], answer
 
-    def _mend(self, item: Item) -> None:
+    def _mend(self, item: Item, unfinished: bool) -> None:
         """Makes a compatible server's item what the run loop expects, or raises."""
         if item["type"] == "function_call":
-            item["name"] += ""
-            item["call_id"] = item.get("call_id") or new_call_id()
-            if not isinstance(arguments := item.get("arguments"), str):
-                item["arguments"] = jsonio.encode_text(arguments or {})
+            as_text(item["name"])
+            item["call_id"] = as_text(item.get("call_id") or new_call_id())
+            if not isinstance(arguments := item.get("arguments") or "", str):
+                arguments = jsonio.encode_text(arguments)
+            item["arguments"] = arguments or (UNFINISHED_ARGUMENTS if unfinished else "")
         elif item["type"] == "message":
-            item["content"] = [dict(part.items()) for part in item.get("content") or ()]
+            item["content"] = item.get("content") or []
+            for part in item["content"]:
+                as_text(part.get("text") or part.get("refusal") or "")
         if self._origin:
             item["provider_data"] = {"origin": self._origin}

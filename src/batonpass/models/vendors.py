@@ -16,6 +16,8 @@ class Vendor:
     The defaults suit an unknown server that is compatible with Chat Completions.
     """
 
+    name: str | None = None
+    """As traces give it: OpenTelemetry's name for the provider, where it has one."""
     format: Literal["responses", "chat", "messages"] = "chat"
     base_url: str | None = None
     url_variable: str | None = None
@@ -33,7 +35,7 @@ class Vendor:
     schema_with_tools: bool = False
     """Whether tools stay usable under a response schema. If not, a tool takes the answer."""
     forces_tools: bool = True
-    """Whether all of its models accept `tool_choice="required"`."""
+    """Whether all of its models accept a forced tool call. If not, a refusal is worked around."""
     strict_flag: bool = True
     """Whether tools carry `strict`."""
     strict_subset: bool = False
@@ -41,7 +43,7 @@ class Vendor:
     max_tokens_field: str = "max_tokens"
     developer_role: str = "developer"
     takes_tool_media: bool = True
-    """Whether to show the model the images and files that tools return."""
+    """Whether to send the images and files that tools return. Text-only servers refuse them."""
     stream_usage: bool = False
     """Whether it is known to accept `stream_options.include_usage`."""
     always_streams: bool = False
@@ -55,6 +57,7 @@ class Vendor:
 COMPATIBLE = Vendor()
 
 _OPENAI = Vendor(
+    name="openai",
     format="responses",
     base_url="https://api.openai.com/v1",
     url_variable="OPENAI_BASE_URL",
@@ -77,6 +80,7 @@ VENDORS: dict[str, Vendor] = {
     "openai": _OPENAI,
     "azure": replace(
         _OPENAI,
+        name="azure.ai.openai",
         base_url=None,
         url_variable="AZURE_OPENAI_ENDPOINT",
         url_suffix="/openai/v1",
@@ -89,6 +93,7 @@ VENDORS: dict[str, Vendor] = {
         stream_usage=False,
     ),
     "anthropic": Vendor(
+        name="anthropic",
         format="messages",
         base_url="https://api.anthropic.com/v1",
         url_variable="ANTHROPIC_BASE_URL",
@@ -97,11 +102,12 @@ VENDORS: dict[str, Vendor] = {
         key_variables=("ANTHROPIC_API_KEY",),
         key_header="x-api-key",
         headers={"anthropic-version": "2023-06-01"},
-        example_model="claude-sonnet-4-6",
+        example_model="claude-sonnet-5-6",
         forces_tools=False,
     ),
     "gemini": replace(
         _OTHER,
+        name="gcp.gemini",
         base_url="https://generativelanguage.googleapis.com/v1beta/openai",
         url_variable="GEMINI_BASE_URL",
         domains=("generativelanguage.googleapis.com",),
@@ -113,18 +119,19 @@ VENDORS: dict[str, Vendor] = {
     ),
     "deepseek": replace(
         _OTHER,
+        name="deepseek",
         base_url="https://api.deepseek.com",
         url_variable="DEEPSEEK_BASE_URL",
         domains=("api.deepseek.com",),
         key_variables=("DEEPSEEK_API_KEY",),
-        example_model="deepseek-chat",
+        example_model="deepseek-flash",
         output_format="json_object",
         forces_tools=False,
-        takes_tool_media=False,
         caller_defaults={"reasoning_content": ""},
     ),
     "qwen": replace(
         _OTHER,
+        name="qwen",
         base_url="https://dashscope.aliyuncs.com/compatible-mode/v1",
         url_variable="DASHSCOPE_BASE_URL",
         domains=tuple(f"dashscope{region}.aliyuncs.com" for region in ("", "-intl", "-us")),
@@ -135,6 +142,7 @@ VENDORS: dict[str, Vendor] = {
         always_streams=True,
     ),
     "openrouter": Vendor(
+        name="openrouter",
         base_url="https://openrouter.ai/api/v1",
         url_variable="OPENROUTER_BASE_URL",
         domains=("openrouter.ai",),
@@ -145,6 +153,7 @@ VENDORS: dict[str, Vendor] = {
     ),
     "ollama": replace(
         _OTHER,
+        name="ollama",
         base_url="http://localhost:11434/v1",
         url_variable="OLLAMA_BASE_URL",
         url_suffix="/v1",

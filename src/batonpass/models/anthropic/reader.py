@@ -86,7 +86,7 @@ class MessagesReader:
             text = self._prose or assembly.open_part(assembly.open_message(), "output_text")
             piece = block.get("text")
         elif kind == "tool_use":
-            text = assembly.open_call(block.get("id"), block["name"] + "")
+            text = assembly.open_call(block.get("id"), block["name"])
             piece = block.get("input") and jsonio.encode_text(block["input"])
         elif kind in ("thinking", "redacted_thinking"):
             item = assembly.open_reasoning()
@@ -118,8 +118,10 @@ def _counts(usage: Json) -> Json:
         usage.get("cache_read_input_tokens", 0),
         usage.get("cache_creation_input_tokens", 0),
     )
+    thought = usage.get("output_tokens_details", {}).get("thinking_tokens")
     return {
         "input_tokens": usage.get("input_tokens", 0) + read + written,
         "input_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
         "output_tokens": usage.get("output_tokens"),
+        "output_tokens_details": {"reasoning_tokens": thought},
     }

@@ -9,7 +9,7 @@ from batonpass.base import jsonio
 from batonpass.base.errors import ModelBehaviorError
 from batonpass.history.items import Item
 from batonpass.history.response import ModelResponse
-from batonpass.models.assembly import Assembly, Text, cut_off
+from batonpass.models.assembly import Assembly, Text, as_text, cut_off
 from batonpass.models.endpoint import Call, Json
 from batonpass.models.errors import excerpt
 from batonpass.models.interface import ModelRequest
@@ -170,7 +170,7 @@ class ChatReader:
         call.state.update({each: part[each] for each in _CALL_STATE if part.get(each)})
         if name and not call.arguments:
             self._stop_thinking()
-            call.name, call.arguments = name, self._assembly.open_call(call.id, name + "")
+            call.name, call.arguments = name, self._assembly.open_call(call.id, name)
             piece = "".join([*call.early_pieces, piece])
         if piece and call.arguments:
             call.arguments.write(piece)
@@ -206,7 +206,7 @@ class ChatReader:
 def _text_in(content: Any) -> str:
     if isinstance(content, list):
         return "".join(part.get("text") or "" for part in content)
-    return (content or "") + ""
+    return as_text(content or "")
 
 
 def _with_bytes(token: Json) -> Json:
