@@ -225,6 +225,23 @@ async def test_no_handler_swallows_an_aborted_run():
         await call(abort, "")
 
 
+async def test_a_cancellation_is_a_failure_only_if_it_comes_from_inside():
+    awaited = []
+
+    @function_tool(failure_error_function=lambda ctx, error: "gave up")
+    async def wait():
+        awaited.append(asyncio.Future())
+        await awaited[-1]
+
+    inside, outside = (asyncio.create_task(call(wait, "")) for _ in range(2))
+    await asyncio.sleep(0)
+    awaited[0].cancel()
+    outside.cancel()
+    assert await inside == "gave up"
+    with pytest.raises(asyncio.CancelledError):
+        await outside
+
+
 async def test_plain_functions_run_side_by_side_with_the_callers_variables():
     user = contextvars.ContextVar("user")
     both_running = threading.Barrier(2, timeout=30)

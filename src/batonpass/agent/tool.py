@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 import enum
 import math
@@ -197,22 +198,39 @@ def with_failure_handler(
             return await invoke(ctx, input)
         except RunAborted:
             raise
-        except Exception as error:
-            result = await resolved(failure_error_function(ctx, error))
+        except (Exception, asyncio.CancelledError) as error:
+            if not isinstance(error, Exception) and is_being_cancelled():
+                raise
+            # Something that the tool awaited may be cancelled while the run is not.
+            failure = error if isinstance(error, Exception) else RuntimeError(str(error))
+            result = await resolved(failure_error_function(ctx, failure))
             if result is None:
                 raise
-            # A program that calls on_invoke_tool itself may pass any context, or none.
-            name, config = getattr(ctx, "tool_name", None), getattr(ctx, "run_config", None)
-            _log_failure(name, error)
-            may_show = config is None or config.trace_include_sensitive_data
-            vetted = failure_error_function is not default_tool_error_function
-            _trace_failure(name, str(error) if may_show and vetted else _REDACTED)
+            _report(ctx, error, vetted=failure_error_function is not default_tool_error_function)
             return result
 
     return on_invoke_tool
 
 
-def _log_failure(tool_name: str | None, error: Exception) -> None:
+def is_being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+def _report(ctx: ToolContext[Any], error: BaseException, vetted: bool) -> None:
+    """The trace gets the error's text only if a handler of the program's own has seen it."""
+    # A program that calls on_invoke_tool itself may pass any context, or none.
+    name, config = getattr(ctx, "tool_name", None), getattr(ctx, "run_config", None)
+    _log_failure(name, error)
+    if span := get_current_span():
+        shown = vetted and (config is None or config.trace_include_sensitive_data)
+        data = {"tool_name": name, "error": str(error) if shown else _REDACTED}
+        failed = isinstance(error, Exception)
+        message = "Error running tool (non-fatal)" if failed else "Tool execution cancelled"
+        span.set_error({"message": message, "data": data})
+
+
+def _log_failure(tool_name: str | None, error: BaseException) -> None:
     """Says where the tool failed. The exception's text may hold secrets, so it is opt-in."""
     if isinstance(error, InvalidToolArguments):
         logger.debug("The model gave tool %r invalid arguments.", tool_name)
@@ -224,9 +242,3 @@ def _log_failure(tool_name: str | None, error: Exception) -> None:
         *(tool_name, type(error).__name__, frame.f_code.co_filename, line),
         exc_info=error if in_full else None,
     )
-
-
-def _trace_failure(tool_name: str | None, detail: str) -> None:
-    if span := get_current_span():
-        data = {"tool_name": tool_name, "error": detail}
-        span.set_error({"message": "Error running tool (non-fatal)", "data": data})

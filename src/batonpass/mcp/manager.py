@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Self
 
+from batonpass.agent.tool import is_being_cancelled
 from batonpass.base.callbacks import gather, uninterrupted
 from batonpass.base.log import logger
 from batonpass.mcp.client import check_seconds
@@ -109,7 +110,7 @@ class MCPServerManager:
             # A subclass of MCPServer may need its connect and cleanup to share a task.
             self._connections[server] = await Held.open(self._connected(server))
         except (Exception, asyncio.CancelledError) as error:
-            if (task := asyncio.current_task()) and task.cancelling():
+            if is_being_cancelled():
                 raise
             self._record(server, error, "connect")
             if self.strict or not (isinstance(error, Exception) or self.suppress_cancelled_error):

@@ -22,6 +22,7 @@ from batonpass.agent.tool import (
     ToolOrigin,
     ToolOriginType,
     default_tool_error_function,
+    is_being_cancelled,
     with_failure_handler,
 )
 from batonpass.agent.tool_arguments import parse_arguments
@@ -235,7 +236,7 @@ class _Calls:
         except Exception as error:
             raise AgentsException(f"{call} failed: {error}") from error
         except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and task.cancelling():
+            if is_being_cancelled():
                 raise
             raise MCPToolCancellationError(f"{call} was cancelled by its connection.") from None
 
