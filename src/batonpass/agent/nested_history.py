@@ -15,6 +15,7 @@ from batonpass.history.run_items import plain_items
 _PREFACE = "This is a transcript of the conversation before it was handed to you:"
 _DEFAULT_WRAPPERS = "<CONVERSATION HISTORY>", "</CONVERSATION HISTORY>"
 _ONLY_IN_TRANSCRIPT = {"function_call", "function_call_output", "reasoning"}
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}  # that JSON allows
 _NUMBERED = re.compile(r"\d+\. (.*)")
 _SPOKEN = re.compile(r"(?P<role>\w+)(?: \((?P<name>.*?)\))?: (?P<content>.*)")
 
@@ -71,14 +72,14 @@ def default_handoff_history_mapper(
 
 
 def _line(item: Item) -> str:
-    role, content = item.get("role"), item.get("content")
-    if role and isinstance(content, str):
-        line = f"{role} ({item['name']}): {content}" if item.get("name") else f"{role}: {content}"
-        # Text with a line break is quoted as JSON instead, so that it cannot pose as another item.
-        if "\n" not in line and "\r" not in line:
-            return line
+    spoken = {key: item[key] for key in ("role", "name", "content") if item.get(key) is not None}
+    speaker = f"{item.get('role')} ({item['name']})" if "name" in spoken else item.get("role")
+    line = f"{speaker}: {item.get('content')}"
+    # Anything that would read back differently is JSON, so that no text can pose as another item.
+    if line.splitlines() == [line] and _parse(line) == spoken:
+        return line
     shown = {key: value for key, value in item.items() if key != "provider_data"}
-    return json.dumps(shown, ensure_ascii=False, default=str)
+    return json.dumps(shown, ensure_ascii=False, default=str).translate(_LINE_BREAKS)
 
 
 def _unnest(item: Item) -> list[Item]:

@@ -39,12 +39,12 @@ def _response_events(response: ModelResponse) -> Iterator[Event]:
     for index, item in enumerate(response.items):
         for event in _item_events(item):
             yield {**event, "output_index": index}
-    ended = {
-        "output": response.items,
-        "status": "completed",
-        "usage": response.usage.token_counts(),
-    }
-    yield _event("completed", response=begun | ended)
+    ended = begun | {"output": response.items, "usage": response.usage.token_counts()}
+    if reason := response.incomplete_reason:
+        cut_short = {"status": "incomplete", "incomplete_details": {"reason": reason}}
+        yield _event("incomplete", response=ended | cut_short)
+    else:
+        yield _event("completed", response=ended | {"status": "completed"})
 
 
 def _item_events(item: Item) -> Iterator[Event]:

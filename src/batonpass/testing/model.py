@@ -136,6 +136,7 @@ class ScriptedModel(NativeModel):
             step.response_id,
             step.request_id,
             deepcopy(step.raw_usage) if request.model_settings.preserve_raw_usage else None,
+            incomplete_reason=step.incomplete_reason,
         )
 
     @contextmanager

@@ -68,6 +68,8 @@ class ModelStep:
     responder: ModelResponder | None = None
     stream_events: Sequence[Any] | ModelStreamFactory | None = None
     retry_advice: ModelRetryAdvice | None = None
+    incomplete_reason: str | None = field(default=None, kw_only=True)
+    """Makes it an answer that was cut short, for a reason such as "max_output_tokens"."""
 
     @classmethod
     def raise_error(
@@ -106,6 +108,7 @@ class ModelStepSpec(TypedDict, total=False):
     responder: ModelResponder | None
     stream_events: Sequence[Any] | ModelStreamFactory | None
     retry_advice: ModelRetryAdvice | None
+    incomplete_reason: str | None
 
 
 ModelScriptItem: TypeAlias = ModelStep | ModelStepSpec | ModelResponse | Sequence[Any] | Exception
@@ -152,7 +155,7 @@ def to_step(given: Any, index: int) -> ModelStep:
         step = ModelStep(error=given)
     elif isinstance(given, ModelResponse):
         details = given.usage, given.response_id, given.request_id, given.raw_usage
-        step = ModelStep(given.items, *details)
+        step = ModelStep(given.items, *details, incomplete_reason=given.incomplete_reason)
     elif isinstance(given, Mapping):
         unknown = given.keys() - {each.name for each in fields(ModelStep)}
         check(not unknown, "unsupported_field", f"ModelStep has no fields {unknown}")

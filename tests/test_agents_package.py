@@ -1,0 +1,93 @@
+"""The `agents` package. tests/compat compares it with the reference's."""
+
+import importlib
+import pkgutil
+import subprocess
+import sys
+
+import pytest
+
+import agents
+import batonpass
+
+MODULES = [
+    each.name
+    for each in pkgutil.walk_packages(agents.__path__, "agents.")
+    if "litellm" not in each.name  # its extra is not installed for the tests
+]
+
+
+def python(program):
+    return subprocess.check_output([sys.executable, "-c", program], text=True).strip()
+
+
+@pytest.mark.parametrize("name", ["agents", *MODULES])
+def test_each_module_gives_batonpasses_own_objects(name):
+    module = importlib.import_module(name)
+    for exported in getattr(module, "__all__", ()):
+        value = getattr(module, exported)
+        if exported in batonpass.__all__:
+            assert value is getattr(batonpass, exported)
+
+
+def test_a_plain_programs_imports_load_nothing_heavy():
+    program = """
+import sys, agents.run, agents.items, agents.extensions.memory, agents.extensions.handoff_filters
+from agents import Agent, Runner, SQLiteSession, function_tool, trace
+from agents.decorators import tool
+print({"openai", "pydantic", "aiohttp", "redis", "sqlalchemy", "mcp", "rich"} & {*sys.modules})
+"""
+    assert python(program) == "set()"
+
+
+def test_a_star_import_works_without_any_extra():
+    program = """
+import sys
+sys.modules.update(dict.fromkeys("mcp redis sqlalchemy cryptography graphviz litellm".split()))
+from agents import *
+print(Agent.__name__, SQLiteSession.__name__)
+"""
+    assert python(program) == "Agent SQLiteSession"
+
+
+def test_submodules_are_attributes_and_tool_is_one():
+    program = "import agents; print(agents.run.RunConfig.__name__, agents.tool.__name__)"
+    assert python(program) == "RunConfig agents.tool"
+
+
+def test_openais_names_load_on_request():
+    from openai import AsyncOpenAI
+    from openai.types.responses import ResponseStreamEvent
+
+    from agents.items import TResponseStreamEvent
+
+    assert (agents.AsyncOpenAI, TResponseStreamEvent) == (AsyncOpenAI, ResponseStreamEvent)
+
+
+def test_a_name_can_come_from_a_module_that_only_uses_it():
+    from agents.models.interface import ModelResponse
+
+    assert ModelResponse is batonpass.ModelResponse
+
+
+@pytest.mark.parametrize(
+    ("statement", "feature"),
+    [
+        ("from agents import ShellTool", "shell tools"),
+        ("from agents.tool import ComputerTool", "computer use"),
+        ("import agents.voice", "realtime and voice agents"),
+        ("from agents.sandbox.entries import File", "sandbox agents"),
+        ("from agents.extensions.memory import DaprSession", "Dapr"),
+    ],
+)
+def test_what_is_left_out_says_so(statement, feature):
+    with pytest.raises(ImportError, match=f"batonpass does not provide agents.*{feature}"):
+        exec(statement)
+
+
+def test_probing_for_a_feature_and_mistyping_behave_as_usual():
+    assert not hasattr(agents, "ShellTool")
+    with pytest.raises(ImportError, match="cannot import name 'Agnet'"):
+        exec("from agents import Agnet")
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("batonpass.voice")
