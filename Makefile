@@ -26,6 +26,12 @@ check: $(DEV) ## Check style, types and layering
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+PYTHONS ?= 3.11 3.13
+
+.PHONY: check-install
+check-install: | $(UV) ## Install and use the wheel and a git URL in clean environments
+	$(BIN)/python scripts/check_install.py $(PYTHONS)
+
 # Versions that are already pinned stay, unless ARGS=--upgrade.
 .PHONY: constraints
 constraints: | $(UV) ## Pin the dependencies of pyproject.toml in constraints.txt

@@ -6,8 +6,7 @@ keeps it from calling tools. Both are mended here, by making one answer out of s
 
 import re
 from collections.abc import Awaitable, Callable
-from os.path import commonprefix
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
@@ -17,6 +16,15 @@ Post: TypeAlias = Callable[[str, Json], Awaitable[Json]]
 
 _CHAT = "v1/chat/completions"
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
+# For LLGuidance, which enforces a raw completion's schema. By default it allows endless
+# whitespace, and one keyword that it does not know makes it enforce nothing.
+_GUIDANCE = {
+    "whitespace_flexible": False,
+    "item_separator": ", ",
+    "key_separator": ": ",
+    "lenient": True,
+}
+_LOOKAROUND = re.compile(r"\(\?<?[=!]")
 _PROBE_CALL = re.compile(r"(?P<before>.*?)probe_tool(?P<after>[^{}]*?) ?\{\s*\"probe\"", re.DOTALL)
 
 
@@ -79,7 +87,9 @@ async def _forced_call(post: Post, body: Json) -> Json:
         # If the context filled up in mid-name, the next request reports it.
         chosen = next(option for option in options if option.startswith(begun))
 
-    name, schema = options[chosen]["name"], {"type": "object", **options[chosen]["parameters"]}
+    name = options[chosen]["name"]
+    parameters = _without_lookarounds(options[chosen]["parameters"])
+    schema = {"type": "object", **parameters, "x-guidance": _GUIDANCE}
     filling = sampling | {"prompt": prompt + chosen, "json_schema": schema}
     completion = await post("v1/completions", filling)
     [choice] = completion["choices"]
@@ -87,6 +97,19 @@ async def _forced_call(post: Post, body: Json) -> Json:
     message = {"role": "assistant", "tool_calls": [call]}
     return completion | {
         "choices": [{"message": message, "finish_reason": choice["finish_reason"]}]
+    }
+
+
+def _without_lookarounds(schema: Any) -> Any:
+    """LLGuidance cannot compile such a `pattern`, and would then enforce nothing at all."""
+    if isinstance(schema, list):
+        return [_without_lookarounds(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _without_lookarounds(value)
+        for key, value in schema.items()
+        if not (key == "pattern" and isinstance(value, str) and _LOOKAROUND.search(value))
     }
 
 
@@ -110,7 +133,7 @@ class _CallSyntax(NamedTuple):
 async def _call_syntax(post: Post) -> _CallSyntax:
     """Reads the syntax off the chat template, by having it render a call.
 
-    A template whose arguments are not JSON gets the most widespread syntax.
+    A template that does not show it, or whose arguments are not JSON, gets the most widespread.
     """
     question = [{"role": "user", "content": "?"}]
     function = {"name": "probe_tool", "arguments": '{"probe": 1}'}
@@ -121,7 +144,7 @@ async def _call_syntax(post: Post) -> _CallSyntax:
     ]
     asked = await _prompt(post, {"messages": question})
     answered = await _prompt(post, {"messages": [*question, *answer]})
-    match = _PROBE_CALL.match(answered, len(commonprefix([asked, answered])))
+    match = _PROBE_CALL.match(answered, len(asked)) if answered.startswith(asked) else None
     return _CallSyntax(match["before"], match["after"]) if match else _CallSyntax()
 
 

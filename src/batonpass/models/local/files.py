@@ -4,12 +4,14 @@ import hashlib
 import re
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import huggingface_hub as hub
 from filelock import FileLock, Timeout
+from huggingface_hub.errors import RemoteEntryNotFoundError, RepositoryNotFoundError
 
 from batonpass.base.errors import UserError
 from batonpass.models.local.cache import cached_file
@@ -72,11 +74,13 @@ def _convert(folder: Path, workshop: Path) -> Path:
 
 def _download(repository: str, file: str | None, workshop: Path) -> Path:
     def fetch(name: str) -> Path:
-        return Path(hub.hf_hub_download(repository, name, local_dir=workshop))
+        with _explaining_hub_errors():
+            return Path(hub.hf_hub_download(repository, name, local_dir=workshop))
 
     if file:
         return fetch(file)
-    files = hub.list_repo_files(repository)
+    with _explaining_hub_errors():
+        files = hub.list_repo_files(repository)
     if builds := [name for name in files if name.endswith(".gguf") and "mmproj" not in name]:
         return fetch(_choose_build(repository, builds))
     weights = [name for name in files if re.fullmatch(r"model[^/]*\.safetensors", name)]
@@ -89,6 +93,22 @@ def _download(repository: str, file: str | None, workshop: Path) -> Path:
     for name in weights:
         fetch(name)
     return _convert(workshop, workshop)
+
+
+@contextmanager
+def _explaining_hub_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RepositoryNotFoundError, RemoteEntryNotFoundError) as error:
+        raise UserError(
+            "it is not on this disk, and Hugging Face has no such model or does not let you read "
+            "it. Check the name; for a private or gated model, set HF_TOKEN."
+        ) from error
+    except Exception as error:
+        raise UserError(
+            f"the download failed ({type(error).__name__}: {error}). Run it again; "
+            "if huggingface.co is out of reach, set HF_ENDPOINT to a mirror."
+        ) from error
 
 
 def _choose_build(repository: str, builds: list[str]) -> str:
