@@ -40,8 +40,8 @@ class _Server:
     def _await_report(self, source: str) -> None:
         assert self.process.stdout
         with self.process.stdout as output:
-            line = output.readline()
-        report = json.loads(line) if line else {}
+            # A start-up hook such as sitecustomize may have printed first.
+            report = next((json.loads(line) for line in output if line.startswith(b'{"')), {})
         if "url" in report:
             self.address.set_result(Address(**report))
             return
