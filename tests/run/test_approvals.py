@@ -46,6 +46,16 @@ async def test_only_calls_that_the_rule_picks_wait(pay, paid):
     ]
 
 
+async def test_arguments_that_would_be_coerced_cannot_slip_past_the_rule():
+    @function_tool(needs_approval=lambda ctx, arguments, call_id: arguments["account"] == 9)
+    def close(account: int) -> str:
+        return "closed"
+
+    model = script([call("close", "c1", account="9"), call("close", "c2", account=8)])
+    result = await Runner.run(Agent("A", model=model, tools=[close]), "Q")
+    assert [request.call_id for request in result.interruptions] == ["c1"]
+
+
 async def test_an_unanswered_call_keeps_waiting(pay, paid):
     agent = Agent("A", model=script(call("pay", "c1", amount=50)), tools=[pay])
     again = await Runner.run(agent, (await Runner.run(agent, "Q")).to_state())

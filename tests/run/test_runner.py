@@ -154,6 +154,30 @@ async def test_a_guardrail_reads_the_latest_text_with_or_without_a_session():
         assert ItemHelpers.last_user_text(saw) == text
 
 
+@pytest.mark.parametrize(
+    "callback",
+    [
+        lambda history, new: new,
+        lambda history, new: [dict(item) for item in history + new],
+        lambda history, new: [item.update(content="edited") or item for item in history] + new,
+    ],
+)
+async def test_a_session_input_callback_stores_only_the_new_message(callback):
+    agent, session = Agent("A", model=script("one", "two")), SQLiteSession("s")
+    for _ in range(2):
+        config = RunConfig(session_input_callback=callback)
+        await Runner.run(agent, "hi", session=session, run_config=config)
+    stored = brief(await session.get_items())
+    assert stored == ["user: hi", "assistant: one", "user: hi", "assistant: two"]
+
+
+async def test_nested_history_does_not_repeat_a_message_in_the_input_list():
+    model = script(["passing you on", call("transfer_to_b", "h1")], "done")
+    agent = Agent("A", model=model, handoffs=[Agent("B", model=model)])
+    result = await Runner.run(agent, "Q", run_config=RunConfig(nest_handoff_history=True))
+    assert brief(result.to_input_list()).count("assistant: passing you on") == 1
+
+
 async def test_previous_response_id_sends_only_new_items():
     model = script(call("echo", "c1", text="x"), "done")
     agent = Agent("A", model=model, tools=[echo])

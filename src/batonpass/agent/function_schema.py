@@ -31,7 +31,7 @@ from batonpass.agent.strict_schema import (
     ensure_strict_json_schema,
     loose_part,
 )
-from batonpass.agent.tool_arguments import InvalidToolArguments, validate_arguments
+from batonpass.agent.tool_arguments import InvalidToolArguments, parse_arguments, validate_arguments
 from batonpass.base.callbacks import name_of
 from batonpass.base.errors import UserError
 from batonpass.base.openai_types import lazy_field
@@ -71,6 +71,15 @@ class FuncSchema:
         """The positional and keyword arguments in `data`. The context is not among them."""
         return self._arranged(self._values_in(data))
 
+    def alters(self, arguments_json: str) -> bool:
+        """Whether validation would coerce or replace a value that the model gave."""
+        from pydantic_core import to_jsonable_python
+
+        values = validate_arguments(self._validate, arguments_json)
+        return not _agrees(
+            parse_arguments(arguments_json), to_jsonable_python(values, fallback=str)
+        )
+
     def read_call(self, arguments_json: str) -> _CallArgs:
         """The same, from what a model wrote. Raises InvalidToolArguments."""
         return self._arranged(validate_arguments(self._validate, arguments_json))
@@ -109,6 +118,15 @@ class FuncSchema:
         for name, parameter in self.signature.parameters.items():
             if name in extra and parameter.kind in _NAMED:
                 raise InvalidToolArguments(f"{name} cannot be a key of {kwargs_name}")
+
+
+def _agrees(given: Any, value: Any) -> bool:
+    """Defaults that were filled in and keys that were ignored make no difference."""
+    if isinstance(given, dict) and isinstance(value, dict):
+        return all(_agrees(given[key], value[key]) for key in given.keys() & value.keys())
+    if isinstance(given, list) and isinstance(value, list):
+        return len(given) == len(value) and all(map(_agrees, given, value))
+    return bool(given == value)
 
 
 def function_schema(

@@ -139,6 +139,7 @@ def function_tool(
             ),
             idempotent=idempotent,
             takes_context=schema.takes_context,
+            alters_arguments=schema.alters,
         )
         tool.__wrapped__ = func  # type: ignore[attr-defined]
         return tool

@@ -16,7 +16,7 @@ from batonpass.agent.hosted import HostedTool
 from batonpass.agent.names import legal_name
 from batonpass.agent.strict_schema import Schema, check_limits, ensure_strict_json_schema
 from batonpass.agent.tool_arguments import InvalidToolArguments
-from batonpass.base.callbacks import MaybeAwaitable, resolved
+from batonpass.base.callbacks import MaybeAwaitable, is_being_cancelled, resolved
 from batonpass.base.errors import RunAborted, UserError
 from batonpass.base.log import logger
 from batonpass.tracing import get_current_span
@@ -106,6 +106,9 @@ class FunctionTool:
 
     takes_context: bool = field(default=True, repr=False)
     """False if the tool is known not to see the run's context."""
+
+    alters_arguments: Callable[[str], bool] | None = field(default=None, repr=False, compare=False)
+    """Whether the function would get other values than these arguments hold."""
 
     origin: ToolOrigin = field(default=ToolOrigin(ToolOriginType.FUNCTION), repr=False)
     mcp_annotations: ToolAnnotations | None = field(default=None, repr=False)
@@ -210,11 +213,6 @@ def with_failure_handler(
             return result
 
     return on_invoke_tool
-
-
-def is_being_cancelled() -> bool:
-    task = asyncio.current_task()
-    return task is not None and task.cancelling() > 0
 
 
 def _report(ctx: ToolContext[Any], error: BaseException, vetted: bool) -> None:

@@ -44,6 +44,12 @@ async def cancel(*tasks: asyncio.Future[Any]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
+def is_being_cancelled() -> bool:
+    """Tells a cancellation of this task from that of something which it awaited."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
 async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
     """Finishes `work` even if the caller is cancelled; the cancellation follows it."""
     task = asyncio.ensure_future(work)

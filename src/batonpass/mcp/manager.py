@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Self
 
-from batonpass.agent.tool import is_being_cancelled
-from batonpass.base.callbacks import gather, uninterrupted
+from batonpass.base.callbacks import gather, is_being_cancelled, uninterrupted
 from batonpass.base.log import logger
 from batonpass.mcp.client import check_seconds
 from batonpass.mcp.held import Held

@@ -22,11 +22,10 @@ from batonpass.agent.tool import (
     ToolOrigin,
     ToolOriginType,
     default_tool_error_function,
-    is_being_cancelled,
     with_failure_handler,
 )
 from batonpass.agent.tool_arguments import parse_arguments
-from batonpass.base.callbacks import MaybeAwaitable, resolved
+from batonpass.base.callbacks import MaybeAwaitable, is_being_cancelled, resolved
 from batonpass.base.errors import AgentsException, MCPToolCancellationError, UserError
 from batonpass.mcp.policies import approval_rule
 from batonpass.tracing import FunctionSpanData, get_current_span, mcp_tools_span

@@ -40,6 +40,8 @@ async def open_turn(run: Run) -> Offer:
         due = run.agent.input_guardrails + (run.config.input_guardrails or [])
         await _check_input(run, due, journal.pending_input)
         journal.append(Admitted())
+    if not alongside:
+        _admit(run)
     if not journal.agent_is_under_way:
         if run.hooks:
             await run.hooks.on_agent_start(run.hook_context(), run.agent)
@@ -51,7 +53,6 @@ async def open_turn(run: Run) -> Offer:
         if alongside:
             await question.ask_beside(guardrails.start_input_checks(run, alongside, input))
         else:
-            _admit(run)
             await question.ask()
         journal.append(question.read_answer())
     except BaseException:
@@ -103,17 +104,13 @@ class _Question:
         run.spend("requests")
         await save(run)
         instructions, input = self._request.system_instructions, self._request.input
-        if run.hooks:
-            await run.hooks.on_llm_start(context, agent, instructions, input)  # type: ignore[arg-type]
-        if agent.hooks:
-            await agent.hooks.on_llm_start(context, agent, instructions, input)  # type: ignore[arg-type]
+        for hooks in run.all_hooks():
+            await hooks.on_llm_start(context, agent, instructions, input)  # type: ignore[arg-type]
         self.response = response = await self._recorded_call()
         context.usage.add(response.usage)
         run.count_usage(agent.name, response.usage)
-        if agent.hooks:
-            await agent.hooks.on_llm_end(context, agent, response)
-        if run.hooks:
-            await run.hooks.on_llm_end(context, agent, response)
+        for hooks in reversed(run.all_hooks()):
+            await hooks.on_llm_end(context, agent, response)
 
     async def _recorded_call(self) -> ModelResponse:
         started, response = time.time(), None

@@ -47,17 +47,14 @@ async def begin(run: Run) -> None:
     journal.append(entry)
     for spent in summaries:
         journal.append(spent)
-    if run.recorder:
-        if not journal.parent:
-            run.recorder.save_context()
-        await run.commit()
+    await run.commit()
 
 
 async def _recall(run: Run, access: SessionAccess, entry: Begun, spent: list[Spent]) -> None:
     recalled = await access.recall(partial(_summarise, run, spent))
     entry.recalled = history = recalled.items
     if run.config.session_input_callback:
-        entry.prepared = await _prepare(run, history, to_items(entry.input))
+        entry.prepared, entry.prepared_new = await _prepare(run, history, to_items(entry.input))
     if run.config.resume_last_agent and recalled.last_agent:
         entry.first_agent = _handoff_target(entry.agent, recalled.last_agent)
     seen = history if entry.prepared is None else entry.prepared
@@ -76,15 +73,21 @@ def _still_held(chain: Chain | None, history: list[Item]) -> Link | None:
     return None
 
 
-async def _prepare(run: Run, history: list[Item], new: list[Item]) -> list[Item]:
+async def _prepare(run: Run, history: list[Item], new: list[Item]) -> tuple[list[Item], list[int]]:
     callback = run.config.session_input_callback
     if not callable(callback):
         raise UserError("session_input_callback must be a function of (history, new_input).")
-    combined = await resolved(callback(jsonio.copy(history), jsonio.copy(new)))
+    lent = jsonio.copy(history)
+    combined = await resolved(callback(list(lent), jsonio.copy(new)))
     if not isinstance(combined, list):
         raise UserError("session_input_callback must return a list of input items.")
-    items, source = to_items(combined), history + new
-    return guard_injected(run, items, match_sources(items, source), source)
+    items, old = to_items(combined), set(map(id, lent))
+    # An item is the session's if it is one that was lent, however edited, or a copy of one.
+    others = [at for at, item in enumerate(items) if id(item) not in old]
+    backwards = match_sources([items[at] for at in reversed(others)], new + history)
+    matches = zip(others, reversed(backwards), strict=True)
+    fresh = [at for at, match in matches if match is None or match < len(new)]
+    return guard_injected(run, items, match_sources(items, history + new), history + new), fresh
 
 
 def _handoff_target(start: Agent[Any], name: str) -> Agent[Any] | None:

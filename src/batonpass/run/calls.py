@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from batonpass.agent.hosted import HostedMCPTool, MCPToolApprovalRequest
@@ -79,21 +78,9 @@ async def _worded(run: Run, call: Call, kind: Any, default: str) -> str:
     return text if isinstance(text, str) else default
 
 
-def context_turn(run: Run, takes_context: bool) -> AbstractAsyncContextManager[Any]:
+def recorded(run: Run, call: Call, takes_context: bool) -> AbstractAsyncContextManager[Any]:
     """Surrounds a call and its `Done`. In a durable run, both are on disk when it ends."""
-    return _durable_turn(run, takes_context) if run.recorder else nullcontext()
-
-
-@asynccontextmanager
-async def _durable_turn(run: Run, takes_context: bool) -> AsyncIterator[None]:
-    # One at a time, so that a snapshot never holds an unfinished sibling's changes.
-    recorder = run.recorder
-    assert recorder
-    async with recorder.context_turn if takes_context else nullcontext():
-        yield
-        if takes_context or not recorder.context_turn.locked():
-            recorder.save_context()
-    await recorder.commit()
+    return run.recorder.recording(call, takes_context) if run.recorder else nullcontext()
 
 
 async def start(run: Run, call: Call) -> None:

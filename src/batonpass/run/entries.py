@@ -45,6 +45,8 @@ class Begun(Struct):
     """The session's history; None without a session."""
     prepared: list[Item] | None = None
     """What `session_input_callback` made of the two."""
+    prepared_new: list[int] = []
+    """The positions in `prepared` of the items that the session does not have."""
     first_agent: Agent[Any] | None = None
     """Takes the first turn in place of `agent`, under `resume_last_agent`."""
     chains: bool = False

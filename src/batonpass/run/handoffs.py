@@ -64,7 +64,7 @@ async def _settle(run: Run, handoff: Handoff[Any, Any], call: Call) -> None:
             return _acknowledge(run, handoff, call, handoff.agent)
         if not verdict.approved:
             return await calls.answer_refused(run, call, verdict)
-    async with calls.context_turn(run, takes_context=True):
+    async with calls.recorded(run, call, takes_context=True):
         await calls.start(run, call)
         try:
             target = await handoff.on_invoke_handoff(run.context, call.arguments)

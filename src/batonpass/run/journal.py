@@ -50,6 +50,8 @@ class Journal:
         self.starting_agent = self.agent = agent
         self.input = input
         self.new_items: list[RunItem] = []
+        self.moved_to_input: list[RunItem] = []
+        """Those of `new_items` that the last filter also put in `input`."""
         self.responses: list[ModelResponse] = []
         self.checks: dict[str, list[Any]] = {
             kind: [] for kind in ("input", "output", "tool_input", "tool_output")
@@ -125,13 +127,10 @@ class Journal:
     def asked_calls(self) -> Iterator[tuple[Journal, Call, ToolApprovalItem]]:
         """The unfinished calls that a person was asked about, here and in nested runs."""
         for call in self.turn.calls.values() if self.turn else ():
-            yield from self._asked_in(call)
-
-    def _asked_in(self, call: Call) -> Iterator[tuple[Journal, Call, ToolApprovalItem]]:
-        if call.request and not call.done:
-            yield self, call, call.request
-        elif call.nested and not call.done:
-            yield from call.nested.asked_calls()
+            if call.request and not call.done:
+                yield self, call, call.request
+            elif call.nested and not call.done:
+                yield from call.nested.asked_calls()
 
     def verdict_on(self, call: Call) -> e.Decided | None:
         if call.verdict or call.attempts:
@@ -157,7 +156,7 @@ class Journal:
         self._unfiltered = list(history)
         if entry.prepared is not None:
             self._rewrite(entry.prepared, history, origins)
-            new = [i for i, o in zip(self.history, self.origins, strict=True) if o != "session"]
+            new = repair([entry.prepared[at] for at in entry.prepared_new], history)
         elif self.provider_holds_more or repair(history) == history:
             self.history, self.origins = history, origins
         else:
@@ -257,7 +256,8 @@ class Journal:
         listed = set(map(id, self.new_items[turn.start :]))
         for call in turn.calls.values():
             self._report_results([call])
-            self.new_items += [ask for _, _, ask in self._asked_in(call) if id(ask) not in listed]
+            if call.request and not call.done and id(call.request) not in listed:
+                self.new_items.append(call.request)
         if entry.store:
             self._store_early(self.as_input(self.new_items[turn.start :]))
 
@@ -326,8 +326,9 @@ class Journal:
             shown = entry.kept if entry.shown is None else entry.shown
             self.new_items[turn.start :] = entry.kept
             self.input, self.carried, self.link = entry.input, entry.earlier + shown, None
-            rewritten = to_items(entry.input) + self.as_input(self.carried)
-            self._rewrite(rewritten, self.history, self.origins)
+            input = to_items(entry.input)
+            self.moved_to_input = [item for item in entry.kept if item.plain in input]
+            self._rewrite(input + self.as_input(self.carried), self.history, self.origins)
             if not turn.stored:
                 self._store_filtered(turn, repair(self.as_input(entry.kept), whole))
         self.agent = entry.agent

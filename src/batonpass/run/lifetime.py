@@ -70,7 +70,6 @@ async def _run_to_rest(run: Run) -> None:
         raise
     await save(run, last=True)
     if run.recorder and not journal.parent:
-        run.recorder.save_context()
         await run.recorder.commit("finished" if journal.finished else "paused")
 
 
@@ -97,7 +96,7 @@ async def _keep_finished_work(run: Run, failure: BaseException) -> None:
     if isinstance(failure, GeneratorExit) or not journal.entries:
         return
     # A durable run keeps its open turn in the store, to be finished by the next attempt.
-    if run.access and journal.turn and not run.recorder:
+    if journal.turn and not run.recorder:
         journal.append(Salvaged(output.WITHHELD if output.may_withhold(run) else None))
     try:
         await run.commit()

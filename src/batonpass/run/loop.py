@@ -69,6 +69,7 @@ async def _take_turn(run: Run) -> bool:
             await output.propose(run, await output.handled(run, "max_turns", error))
             return True
 
+    run.turn_number = len(journal.responses) + (journal.turn is None)
     with spans.turn_span(run):
         offer = await (make_offer(run) if journal.turn else open_turn(run))
         turn = journal.open_turn

@@ -146,11 +146,11 @@ class RunResultBase:
             items = to_items(self.input) + plain_items(self.new_items)
         else:
             journal = self._journal
-            produced = self.new_items
+            moved = set(map(id, journal.moved_to_input))
+            produced = [item for item in self.new_items if id(item) not in moved]
             if mode == "normalized":
-                produced = journal.carried + (
-                    produced[journal.turn.start :] if journal.turn else []
-                )
+                start = journal.turn.start if journal.turn else len(self.new_items)
+                produced = journal.carried + self.new_items[start:]
             items = to_items(self.input) + journal.as_input(produced)
         return cast("list[TResponseInputItem]", jsonio.copy(items))
 

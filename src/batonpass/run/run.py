@@ -15,7 +15,7 @@ from batonpass.sessions.access import cipher_of
 
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
-    from batonpass.agent.hooks import RunHooks
+    from batonpass.agent.hooks import AgentHooks, RunHooks
     from batonpass.base.usage import Usage
     from batonpass.run.config import RunConfig
     from batonpass.run.error_handlers import RunErrorHandlers
@@ -60,6 +60,7 @@ class Run:
         self.boundary = Boundary(
             context.context, self.outer.boundary if self.outer else None, redact
         )
+        self.turn_number = 0
         self.access: SessionAccess | None = None
         self.recorder: Recorder | None = None
         self.meters: list[Meter] = []
@@ -69,6 +70,10 @@ class Run:
     @property
     def agent(self) -> Agent[Any]:
         return self.journal.agent
+
+    def all_hooks(self) -> list[RunHooks[Any, Any] | AgentHooks[Any, Any]]:
+        """The run's, then the current agent's."""
+        return [hooks for hooks in (self.hooks, self.journal.agent.hooks) if hooks]
 
     def hook_context(self) -> AgentHookContext[Any]:
         context = self.context

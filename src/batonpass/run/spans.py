@@ -74,8 +74,8 @@ def task_span(run: Run) -> AbstractContextManager[Any]:
 def turn_span(run: Run) -> AbstractContextManager[Any]:
     if not _has_step_spans(run):
         return nullcontext()
-    number = len(run.journal.responses) + (run.journal.turn is None)
-    return _UsageSpan(tracing.turn_span(number, run.agent.name), run.context.usage, totals=False)
+    span = tracing.turn_span(run.turn_number, run.agent.name)
+    return _UsageSpan(span, run.context.usage, totals=False)
 
 
 def note_error(message: str, **data: Any) -> None:

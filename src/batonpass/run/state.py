@@ -53,8 +53,8 @@ class RunState(Generic[TContext]):
         return self._context.context
 
     def get_interruptions(self) -> list[ToolApprovalItem]:
-        """The calls that still wait for an answer."""
-        return self._approvals.pending()
+        """The calls that the run paused on, answered or not."""
+        return [request for _, _, request in self._journal.asked_calls()]
 
     def approve(self, approval_item: ToolApprovalItem, always_approve: bool = False) -> None:
         """Lets the call run; with `always_approve`, this agent's later calls of the tool too."""
@@ -118,6 +118,8 @@ class RunState(Generic[TContext]):
             "tool_input": context_state.to_json_value(wrapper.tool_input, lenient=True),
             "journal": list(map(codec.encode, journal.entries)),
         }
+        if not isinstance(wrapper.context, Mapping | None):
+            saved["context_type"] = type(wrapper.context).__name__
         if not journal.entries:
             saved["unbegun"] = {"input": journal.input, "server": self._server}
         return cast("dict[str, Any]", jsonio.copy(saved))
@@ -188,8 +190,10 @@ class RunState(Generic[TContext]):
         context = saved["context"]
         if context_override is not None:
             context = context_override
-        elif context_deserializer:
+        elif context_deserializer and context is not None:
             context = context_deserializer(context)
+        elif strict_context and (kind := saved.get("context_type")):
+            raise UserError(f"With strict_context, the saved {kind} needs a context_deserializer.")
         if isinstance(context, RunContextWrapper):
             context = context.context
         usage = usage_from_json(saved["usage"])

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from batonpass.base import jsonio
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from batonpass.agent.context import RunContextWrapper
     from batonpass.run.boundary import Boundary
     from batonpass.run.journal import Journal
+    from batonpass.run.turn import Call
     from batonpass.sessions.session import Session
 
 RunStatus: TypeAlias = Literal["running", "paused", "finished"]
@@ -58,8 +60,8 @@ class Recorder:
         self._stored = len(log.records)
         self._status: RunStatus | None = None
         self._writing = asyncio.Lock()
-        self.context_turn = asyncio.Lock()
-        """Held by the one call that may be changing the context."""
+        self._context_turn = asyncio.Lock()
+        self._is_half_changed = False
 
     def load(self, answers: Journal | None) -> None:
         """Continues from the stored records, adding the verdicts given on a copy of the run."""
@@ -94,14 +96,33 @@ class Recorder:
             if verdict and not call.verdict and verdict.attempt == call.attempts:
                 run.append(verdict)
 
-    def save_context(self) -> None:
-        """Notes the context, if it changed. No unfinished call may be changing it."""
+    @asynccontextmanager
+    async def recording(self, call: Call, takes_context: bool) -> AsyncIterator[None]:
+        """Surrounds a call and its `Done`, which are on disk when it ends."""
+        if takes_context:
+            # One at a time, so that a snapshot never holds an unfinished sibling's changes.
+            async with self._context_turn:
+                self._is_half_changed = True
+                try:
+                    yield
+                finally:
+                    if call.done:
+                        self._save_context()
+        else:
+            yield
+        await self.commit()
+
+    def _save_context(self) -> None:
+        self._is_half_changed = True  # if it cannot be saved, the entries so far still can
         latest = context_state.snapshot(self._context.context)
         if latest != self._journal.snapshot:
             self._journal.append(latest)
+        self._is_half_changed = False
 
     async def commit(self, status: RunStatus = "running") -> None:
-        """Returns once every entry so far is on disk."""
+        """Returns once the entries are on disk, with the context as any hooks have left it."""
+        if status != "running" or not self._is_half_changed:
+            self._save_context()
         await uninterrupted(self._write(status))
 
     async def _write(self, status: RunStatus) -> None:

@@ -59,9 +59,7 @@ class RunResultStreaming(RunResultBase):
 
     @property
     def current_turn(self) -> int:
-        journal = self._journal
-        is_asking = not (self.is_complete or journal.turn) and bool(journal.entries)
-        return len(journal.responses) + is_asking
+        return max(len(self.raw_responses), self._run.turn_number if self._run else 0)
 
     @property
     def is_complete(self) -> bool:

@@ -20,7 +20,7 @@ from batonpass.agent.tool_guardrail import (
 )
 from batonpass.agent.tool_output import render_output
 from batonpass.base import jsonio
-from batonpass.base.callbacks import gather, resolved
+from batonpass.base.callbacks import gather, is_being_cancelled, resolved
 from batonpass.base.errors import (
     AgentsException,
     RunAborted,
@@ -127,8 +127,10 @@ class ToolCall:
             raise UserError(f"needs_approval of tool {call.name!r} must be a bool or a function.")
         try:
             arguments = parse_arguments(call.arguments)
+            if self.tool.alters_arguments and self.tool.alters_arguments(call.arguments):
+                return True  # the rule would judge "900", and the tool would get 900
         except InvalidToolArguments:
-            return True  # the rule cannot judge them
+            return True
         return bool(await resolved(rule(self.run.context, arguments, call.id)))
 
     async def _input_passes(self) -> bool:
@@ -148,18 +150,14 @@ class ToolCall:
         run, agent, tool, context = self.run, self.run.agent, self.tool, self._context
         if not self.call.attempts:
             run.spend("tool_calls")
-        async with calls.context_turn(run, tool.takes_context):
-            if run.hooks:
-                await run.hooks.on_tool_start(context, agent, tool)
-            if agent.hooks:
-                await agent.hooks.on_tool_start(context, agent, tool)
+        async with calls.recorded(run, self.call, tool.takes_context):
+            for hooks in () if self.call.nested else run.all_hooks():
+                await hooks.on_tool_start(context, agent, tool)
             await calls.start(run, self.call)
             done = await self._result_of(await self._checked(await self._invoke()))
             try:
-                if run.hooks:
-                    await run.hooks.on_tool_end(context, agent, tool, done.output)
-                if agent.hooks:
-                    await agent.hooks.on_tool_end(context, agent, tool, done.output)
+                for hooks in run.all_hooks():
+                    await hooks.on_tool_end(context, agent, tool, done.output)
             finally:
                 run.journal.append(done)  # the effect happened, even if a hook then fails
 
@@ -171,7 +169,7 @@ class ToolCall:
                 return await tool.on_invoke_tool(context, self.call.arguments)
             return await self._invoke_within(tool.timeout_seconds)
         except asyncio.CancelledError as error:
-            if (task := asyncio.current_task()) and task.cancelling():
+            if is_being_cancelled():
                 raise
             # Something that the tool awaited was cancelled, and the run was not.
             return default_error(context, RuntimeError(error))
