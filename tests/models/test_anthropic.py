@@ -19,7 +19,7 @@ def agent(server, vendors):
 
 def signatures(body):
     blocks = [block for message in body["messages"] for block in message["content"]]
-    return [block["signature"] for block in blocks if block["type"] == "thinking"]
+    return [block["signature"] for block in blocks if "signature" in block]
 
 
 async def test_a_turn_with_thinking_and_a_call_goes_back_unchanged(server, agent, run):
@@ -32,7 +32,7 @@ async def test_a_turn_with_thinking_and_a_call_goes_back_unchanged(server, agent
     assert request.body["tools"][0].keys() == {"name", "description", "input_schema"}
     result = [{"type": "text", "text": "order 7 has shipped"}]
     assert request.body["messages"] == [
-        {"role": "user", "content": [{"type": "text", "text": "Hi"}]},
+        {"role": "user", "content": "Hi"},
         {
             "role": "assistant",
             "content": [

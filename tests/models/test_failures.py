@@ -173,10 +173,11 @@ async def test_a_stall_ends_at_the_read_timeout(server, model, run, monkeypatch)
         await run(Agent("a", model=model, model_settings=NO_RETRIES))
 
 
-async def test_a_stall_ends_at_the_agents_timeout(server, model, run):
+async def test_a_stall_ends_at_the_agents_timeout(server, model, run, spans):
     server.add(Raw([b" "], then="stall"))
     with pytest.raises(ModelTimeoutError):
         await run(Agent("a", model=model, model_settings=ModelSettings(timeout=0.05)))
+    assert "timed out" in spans[0].error["data"]["error"]
 
 
 async def test_a_connection_left_open_after_the_last_event_is_not_waited_for(server, model):

@@ -17,7 +17,7 @@ from tests.support.mock_server import Answer, error
 def litellm(monkeypatch):
     if not find_spec("litellm"):
         pytest.skip("the litellm extra is not installed")
-    for table in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS"):
+    for table in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS"):
         monkeypatch.setenv(f"LITELLM_LOCAL_{table}", "True")
     import litellm
 

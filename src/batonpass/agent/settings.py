@@ -12,6 +12,8 @@ from batonpass.base import jsonio
 
 if TYPE_CHECKING:
     from openai.types.shared import Reasoning
+else:
+    Reasoning = Any  # pydantic reads these annotations when a program's model has settings in it
 
 T = TypeVar("T")
 

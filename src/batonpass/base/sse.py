@@ -1,9 +1,13 @@
 """Server-sent events, read a chunk of bytes at a time, and the limits on a reply's size."""
 
+import re
+
 MAX_REPLY_BYTES = 128 * 2**20
 """Of one reply, streamed or not, after decompression."""
 MAX_EVENT_BYTES = 32 * 2**20
 """Of one streamed event. The last one may repeat the whole answer, images included."""
+
+_ONLY_DATA_LINE = re.compile(rb"\ndata: ?+(.+)\n(?=\n)")  # the usual event, in one pass
 
 
 class TooLarge(ValueError):
@@ -29,16 +33,12 @@ class EventReader:
             if len(pending) > MAX_EVENT_BYTES:
                 raise TooLarge("A streamed event", MAX_EVENT_BYTES)
             return []
-        blocks = bytes(pending[:end]).split(b"\n\n")
+        events = b"\n" + pending[: end + 2]
         del pending[: end + 2]
-        payloads = []
-        for block in blocks:
-            before, _, data = block.partition(b"data: ")
-            if not data or b"\n" in data or (before and (before[-1] != 10 or b"data:" in before)):
-                data = _joined_data(block)
-            if data:
-                payloads.append(data)
-        return payloads
+        payloads = _ONLY_DATA_LINE.findall(events)
+        if len(payloads) == events.count(b"\ndata:"):
+            return payloads
+        return list(filter(None, map(_joined_data, events.split(b"\n\n"))))
 
     def _with_plain_newlines(self, chunk: bytes) -> bytes:
         if self._after_return:

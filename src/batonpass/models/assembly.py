@@ -117,7 +117,7 @@ class Assembly:
         self, counts: Json | None, raw_usage: Json | None, incomplete_reason: str | None
     ) -> tuple[list[Json], ModelResponse]:
         """`counts` is `raw_usage` in the Responses format."""
-        output = self._close_items(cut_short=incomplete_reason is not None)
+        output: list[Any] = self._close_items(cut_short=incomplete_reason is not None)
         usage = Usage.of_request(counts)
         response = self._response | {"output": output, "usage": counts and usage.token_counts()}
         if incomplete_reason:

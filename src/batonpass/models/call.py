@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -22,6 +23,7 @@ OPENING_EVENTS = frozenset({"response.created", "response.queued", "response.in_
 ENDINGS = frozenset({"response.completed", "response.incomplete", "response.failed"})
 _NOTED_EVENTS = ENDINGS | {"error", "response.error", "response.output_item.done"}
 
+_current_limit: ContextVar[tuple[asyncio.Timeout, float]] = ContextVar("batonpass_model_timeout")
 _NATIVE_GET, _NATIVE_STREAM = NativeModel.get_response, NativeModel.stream_response
 
 
@@ -182,13 +184,23 @@ class _Stream:
 async def within(seconds: float | None, attempt: Awaitable[T], spent: float = 0) -> T:
     if seconds is None:
         return await attempt
+    limit = asyncio.timeout(seconds - spent)
+    token = _current_limit.set((limit, seconds))
     try:
-        async with asyncio.timeout(seconds - spent) as limit:
+        async with limit:
             return await attempt
     except TimeoutError:
         if limit.expired():
             raise ModelTimeoutError(seconds) from None
         raise
+    finally:
+        _current_limit.reset(token)
+
+
+def expired_timeout() -> ModelTimeoutError | None:
+    """Tells a model that is being cancelled whether its timeout is the reason."""
+    limit = _current_limit.get(None)
+    return ModelTimeoutError(limit[1]) if limit and limit[0].expired() else None
 
 
 def _field(value: Any, name: str) -> Any:

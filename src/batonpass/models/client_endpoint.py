@@ -30,7 +30,8 @@ class ClientEndpoint(Endpoint):
         call.request_id = request_id if isinstance(request_id, str) else None
         if isinstance(reply, str):
             raise self.errors(call).of_content("The reply is not JSON", {}, reply.encode())
-        return _plain(reply)
+        body: Json = _plain(reply)
+        return body
 
     async def stream(self, call: Call) -> Batches:
         import openai

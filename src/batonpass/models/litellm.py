@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 from batonpass.base import jsonio
 from batonpass.base.extras import needs_extra
-from batonpass.models.chat.model import OpenAIChatCompletionsModel, ReasoningContentReplayContext
+from batonpass.models.chat.model import OpenAIChatCompletionsModel, ShouldReplayReasoningContent
 from batonpass.models.defaults import get_default_model
 from batonpass.models.endpoint import Batches, Call, Endpoint, Json
 from batonpass.models.interface import Model, ModelProvider
 from batonpass.models.vendors import Vendor
 
 # LiteLLM has its own table of each provider's quirks.
-_LITELLM = Vendor(name="litellm", schema_with_tools=True, strict_flag=False)
+_LITELLM = Vendor(name="litellm", schema_with_tools=True, strict_flag=False, stream_usage=True)
 
 
 class LitellmModel(OpenAIChatCompletionsModel):
@@ -26,8 +25,7 @@ class LitellmModel(OpenAIChatCompletionsModel):
         model: str,
         base_url: str | None = None,
         api_key: str | None = None,
-        should_replay_reasoning_content: Callable[[ReasoningContentReplayContext], bool]
-        | None = None,
+        should_replay_reasoning_content: ShouldReplayReasoningContent | None = None,
     ) -> None:
         self.base_url, self.api_key = base_url, api_key
         endpoint = _LitellmEndpoint(base_url, api_key)

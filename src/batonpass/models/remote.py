@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
@@ -15,6 +16,7 @@ from batonpass.base.log import logger
 from batonpass.base.retry_hints import retry_after, should_retry
 from batonpass.base.usage import Usage
 from batonpass.history.response import ModelResponse
+from batonpass.models.call import expired_timeout
 from batonpass.models.client_endpoint import ClientEndpoint
 from batonpass.models.endpoint import Call, Endpoint, HttpEndpoint, Json
 from batonpass.models.interface import LastEvent, ModelRequest, NativeModel
@@ -130,8 +132,9 @@ class RemoteModel(NativeModel):
     def open_span(self, request: ModelRequest, call: Call) -> Span[Any]:
         config = request.model_settings.to_traceable_dict()
         config["base_url"] = self.endpoint.base_url
-        messages = call.body["messages"] if request.tracing.include_data() else None
-        return generation_span(messages, model=self.model, model_config=config)
+        shown = call.body if request.tracing.include_data() else {}
+        messages, tools = shown.get("messages"), shown.get("tools")
+        return generation_span(messages, model=self.model, model_config=config, tools=tools)
 
     def fill_span(self, span: Span[Any], response: Json) -> None:
         """Puts the answer's content in the span."""
@@ -196,6 +199,8 @@ class _Exchange:
         return events, answer
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, asyncio.CancelledError):
+            error = expired_timeout() or error
         if isinstance(error, Exception):
             self._model.endpoint.errors(self.call).scrub(error)
             if self._span:

@@ -56,12 +56,13 @@ class Retries:
 
     def counted_in(self, response: ModelResponse) -> ModelResponse:
         """`response` with each failed attempt as a request of no tokens."""
-        usage = Usage(requests=self._failures)
-        details = usage.input_tokens_details, usage.output_tokens_details
-        usage.request_usage_entries = [RequestUsage(0, 0, 0, *details)] * self._failures
-        usage.add(replace(response.usage, requests=response.usage.requests or 1))
+        usage = response.usage
+        entries = [_entry(Usage())] * self._failures + (
+            usage.request_usage_entries or [_entry(usage)]
+        )
+        requests = self._failures + (usage.requests or 1)
         response = copy.copy(response)
-        response.usage = usage
+        response.usage = replace(usage, requests=requests, request_usage_entries=entries)
         return response
 
     async def _delay_by_policy(self, error: Exception) -> float | None:
@@ -93,6 +94,10 @@ class Retries:
         return RetryPolicyContext(
             error, self._attempt, allowed, self._streamed, normalized, advice, *chain
         )
+
+
+def _entry(usage: Usage) -> RequestUsage:
+    return RequestUsage(**{each.name: getattr(usage, each.name) for each in fields(RequestUsage)})
 
 
 def _may_replay(context: RetryPolicyContext, decision: RetryDecision) -> bool:

@@ -39,9 +39,16 @@ class Transcript:
         self.origin, self._tools = origin, tools
         self._hash: Any = None
         self._hashed = 0
+        messages = self.messages
         for item in items:
-            self._add(item)
-        if not self.messages or self.messages[-1]["role"] == "assistant":
+            role, text = item.get("role"), item.get("content")
+            # Plain text stays a string: it is most of a long history.
+            plain = type(text) is str and role in ("user", "assistant") and text.strip()
+            if plain and not (messages and messages[-1]["role"] == role):
+                messages.append({"role": role, "content": text})
+            else:
+                self._add(item)
+        if not messages or messages[-1]["role"] == "assistant":
             # The API would take a last assistant message for the start of its own answer.
             self._append("user", [{"type": "text", "text": "Continue."}])
 
@@ -59,7 +66,7 @@ class Transcript:
         """Whether we are answering tool calls in a turn that did not open with thinking."""
         opening = None
         for message in reversed(self.messages):
-            first = message["content"][0]["type"]
+            first = "text" if type(message["content"]) is str else message["content"][0]["type"]
             if message["role"] == "assistant":
                 opening = first
             elif first != "tool_result":
@@ -98,7 +105,8 @@ class Transcript:
         if not blocks:
             return
         if self.messages and self.messages[-1]["role"] == role:
-            self.messages[-1]["content"] += blocks
+            held = self.messages[-1]["content"]
+            self.messages[-1]["content"] = (_blocks(held) if type(held) is str else held) + blocks
         else:
             self.messages.append({"role": role, "content": blocks})
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from batonpass.base import jsonio
 from batonpass.base.openai_types import to_dict
@@ -53,6 +53,9 @@ class ReasoningContentReplayContext:
     reasoning: ReasoningContentSource
 
 
+ShouldReplayReasoningContent: TypeAlias = Callable[[ReasoningContentReplayContext], bool]
+
+
 def default_should_replay_reasoning_content(context: ReasoningContentReplayContext) -> bool:
     """For reasoning that does not say which server made it: the same model gets it back."""
     return context.reasoning.origin_model == context.model
@@ -70,8 +73,7 @@ class OpenAIChatCompletionsModel(RemoteModel):
         self,
         model: str,
         openai_client: AsyncOpenAI | Endpoint | None = None,
-        should_replay_reasoning_content: Callable[[ReasoningContentReplayContext], bool]
-        | None = None,
+        should_replay_reasoning_content: ShouldReplayReasoningContent | None = None,
         strict_feature_validation: bool = False,
         buffer_streamed_tool_calls: bool = False,
         recognize_extended_content_filter: bool = False,
