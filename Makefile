@@ -13,7 +13,7 @@ help: ## List the targets
 
 .PHONY: demo
 demo: $(VENV)/.has-local ## Run the support desk; needs no API key
-	$(BIN)/batonpass demo
+	$(BIN)/batonpass demo $(ARGS)
 
 .PHONY: test
 test: $(DEV) ## Run the tests; ARGS="-k handoff" goes to pytest
@@ -60,4 +60,21 @@ compat: $(DEV) $(REFERENCE)/.ready ## Compare behaviour with the OpenAI Agents S
 $(REFERENCE)/.ready: tests/compat/requirements.txt | $(UV)
 	$(UV) venv --quiet --clear --python $(BIN)/python $(REFERENCE)
 	$(UV) pip install --quiet --python $(REFERENCE)/bin/python --requirements $<
+	@touch $@
+
+BENCH := .venv-bench
+BENCH_ENVIRONMENTS := driver batonpass openai-agents pydantic-ai agno aiohttp
+
+.PHONY: bench
+bench: $(BENCH_ENVIRONMENTS:%=$(BENCH)/%/.ready) ## Measure speed beside other frameworks; ARGS=--help
+	@$(BENCH)/driver/bin/python -m benchmarks.compare $(ARGS)
+
+$(BENCH)/batonpass/.ready: pyproject.toml constraints.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python $(@D)
+	$(UV) pip install --quiet --python $(@D)/bin/python --constraints constraints.txt --editable .
+	@touch $@
+
+$(BENCH)/%/.ready: benchmarks/compare/requirements/%.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python $(@D)
+	$(UV) pip install --quiet --python $(@D)/bin/python --requirements $<
 	@touch $@

@@ -61,7 +61,7 @@ def test_a_configured_provider_is_used_and_the_closing_commands_work():
         ["transfer_to_refunds", "transfer_to_order_tracking"],
     ]
 
-    [trace, session] = re.findall(r"batonpass (\w+ show \S+)", result.stdout)
+    [trace, session] = re.findall(r" (\w+ show \S+)", result.stdout)
     assert "process_refund" in batonpass(*trace.split()).stdout
     assert "[/b] refund" in batonpass(*session.split()).stdout
 

@@ -3,6 +3,9 @@
 import asyncio
 import dataclasses
 import os
+import shlex
+import shutil
+import sys
 from typing import Final
 
 import click
@@ -88,8 +91,10 @@ async def _demo(console: Console, message: str, model_name: str) -> None:
 
     console.print(Text(), *_summary(run, ticket), Text())
     console.print("See every step in a browser, or here:")
+    # After `make demo`, the virtual environment is not on the PATH.
+    program = "batonpass" if shutil.which("batonpass") else shlex.quote(sys.argv[0])
     for arguments in ("studio", f"traces show {config.trace_id}", f"sessions show {session_id}"):
-        console.print(Text(f"  batonpass {arguments}", "cyan"), soft_wrap=True)
+        console.print(Text(f"  {program} {arguments}", "cyan"), soft_wrap=True)
 
 
 async def _show_steps(console: Console, run: RunResultStreaming) -> None:

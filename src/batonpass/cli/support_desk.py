@@ -67,14 +67,18 @@ def process_refund(ctx: Context) -> str:
     """Refund the customer's order."""
     ctx.context.refunded = ctx.context.price
     amount = f"${ctx.context.refunded:.2f}"
-    return _said(ctx, f"Refunded {amount}.", f"已退款 {amount}。")
+    return _said(ctx, f"Your refund of {amount} is on its way.", f"已为您退款 {amount}。")
 
 
 @function_tool
 def track_order(ctx: Context) -> str:
     """Find the customer's parcel."""
     ctx.context.parcel_tracked = True
-    return _said(ctx, "Shipped yesterday, arriving tomorrow.", "昨天已发货，预计明天送达。")
+    return _said(
+        ctx,
+        "Your parcel shipped yesterday and arrives tomorrow.",
+        "您的包裹昨天已发货，预计明天送达。",
+    )
 
 
 # A small model will say that it has acted without acting, so each agent must call a tool first.
