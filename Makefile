@@ -26,6 +26,7 @@ check: $(DEV) ## Check style, types and layering
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Versions that uv can find, or paths.
 PYTHONS ?= 3.11 3.13
 
 .PHONY: check-install

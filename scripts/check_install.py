@@ -29,7 +29,7 @@ USES = {
     "encrypt": "from agents import SQLiteSession as S; "
     "from agents.extensions.memory import EncryptedSession as E; E('s', S('s'), 'key' * 8)",
     "otel": "import batonpass.tracing.otel",
-    "workers": "import dbos",
+    "workers": "import batonpass.durable.dispatch",
     "viz": "from agents import Agent; "
     "from agents.extensions.visualization import draw_graph; draw_graph(Agent(name='A'))",
     "litellm": "from agents.extensions.models.litellm_model import LitellmModel as M; M('a/b')",
@@ -74,7 +74,7 @@ class Installation:
 
 def expect(condition: object, otherwise: str) -> None:
     if not condition:
-        sys.exit(f"FAILED {otherwise}")
+        raise AssertionError(otherwise)
 
 
 def check(installed: Installation, extra: str) -> None:
@@ -123,21 +123,29 @@ def check_types(installed: Installation) -> None:
         installed.run(installed.bin / "mypy", "--strict", file)
 
 
+def passes(python: str, url: str, extra: str) -> bool:
+    source = "git URL" if url.startswith("git+") else "wheel"
+    print(f"Python {python}, {source}, {extra or 'bare'}:", end=" ", flush=True)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            check(Installation(Path(folder), python, f"batonpass[{extra}] @ {url}"), extra)
+    except AssertionError as failure:
+        print("FAILED", failure)
+        return False
+    print("ok")
+    return True
+
+
 def main(pythons: list[str]) -> None:
     with tempfile.TemporaryDirectory() as dist:
         # With no --wheel, uv builds it from the source archive, which is then tested too.
         subprocess.run([find_uv_bin(), "build", "--quiet", "--out-dir", dist, CHECKOUT], check=True)
         [wheel] = Path(dist).glob("*.whl")
-        cases = [
-            ("wheel", wheel.as_uri(), each) for each in ("", *PROJECT["optional-dependencies"])
-        ]
-        cases += [("git", f"git+{CHECKOUT.as_uri()}", each) for each in ("", "all")]
-        for python in pythons:
-            for source, url, extra in cases:
-                print(f"Python {python}, {source}, {extra or 'bare'}:", end=" ", flush=True)
-                with tempfile.TemporaryDirectory() as folder:
-                    check(Installation(Path(folder), python, f"batonpass[{extra}] @ {url}"), extra)
-                print("ok")
+        cases = [(wheel.as_uri(), extra) for extra in ("", *PROJECT["optional-dependencies"])]
+        cases += [(f"git+{CHECKOUT.as_uri()}", extra) for extra in ("", "all")]
+        verdicts = [passes(python, *case) for python in pythons for case in cases]
+    print(f"{verdicts.count(True)} passed, {verdicts.count(False)} failed")
+    sys.exit(not all(verdicts))
 
 
 if __name__ == "__main__":
