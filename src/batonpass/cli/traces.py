@@ -11,6 +11,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from batonpass.base import jsonio
+from batonpass.cli import to_case
 from batonpass.cli.printing import brief, duration, json_option, print_json, printable_json
 from batonpass.cli.terminal import printable
 from batonpass.history.items import Item, text_of
@@ -29,6 +30,9 @@ def command() -> None:
 
     A TRACE_ID may be an id, the start of one, or "last".
     """
+
+
+command.add_command(to_case.command)
 
 
 @command.command("list")

@@ -5,6 +5,7 @@
 
 import { callPage } from "./pages/call.js";
 import { conversationPage, conversationsPage } from "./pages/conversations.js";
+import { evalPage, evalsPage } from "./pages/evals.js";
 import { overviewPage } from "./pages/overview.js";
 import { runPage } from "./pages/run.js";
 import { tracesPage } from "./pages/traces.js";
@@ -16,4 +17,6 @@ export const routes = [
   { path: "/conversations", page: conversationsPage, tab: "Conversations" },
   { path: "/conversations/([^/]+)", page: conversationPage },
   { path: "/overview", page: overviewPage, tab: "Overview" },
+  { path: "/evals", page: evalsPage, tab: "Evals" },
+  { path: "/evals/([^/]+)", page: evalPage },
 ];

@@ -1,0 +1,112 @@
+"""`batonpass eval`: how often the agents route a file of cases as it says they should."""
+
+import asyncio
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from batonpass.agent.agent import Agent
+from batonpass.base.errors import UserError
+from batonpass.cli import eval_options as options
+from batonpass.cli.eval_report import print_report
+from batonpass.cli.printing import json_option, print_json
+from batonpass.cli.terminal import printable
+from batonpass.evals import Archive, Case, Report, evaluate, load_cases, read_report, to_junit
+from batonpass.evals.report import ERROR
+from batonpass.run.config import DEFAULT_MAX_TURNS
+
+_COUNT = click.IntRange(1, 10_000)
+_MOST_NAMED = 10
+
+
+@click.command("eval")
+@options.agent_argument
+@click.argument("cases", type=click.Path(path_type=Path))
+@click.option("--model", help='Run every agent on this model, such as "local".')
+@click.option("--repeat", type=_COUNT, default=1, metavar="N", help="Run each case N times.")
+@click.option("--concurrency", type=_COUNT, default=8, metavar="N", show_default=True)
+@click.option("--max-turns", type=_COUNT, default=DEFAULT_MAX_TURNS, metavar="N", show_default=True)
+@click.option("--compare-merged", is_flag=True, help="Also run the agents merged into one.")
+@click.option("--min-accuracy", type=click.FloatRange(0, 1), help="Exit 1 below this.")
+@click.option("--baseline", type=click.Path(), help="Exit 1 below this earlier --json report.")
+@click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write JUnit XML.")
+@options.run_tools_option
+@options.context_type_option
+@options.run_config_option
+@options.encoding_option
+@json_option
+def command(
+    agent: Agent[Any],
+    cases: Path,
+    min_accuracy: float | None,
+    baseline: str | None,
+    junit: Path | None,
+    context_type: Any,
+    encoding: str,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Measure routing on a file of cases.
+
+    CASES is CSV, JSON Lines or YAML, with the fields input and expected_agent. No tool, hook or
+    on_handoff runs unless --run-tools names it.
+    """
+    if min_accuracy is not None and math.isnan(min_accuracy):
+        raise UserError("--min-accuracy must be a number from 0 to 1.")
+    if junit and not junit.parent.is_dir():
+        raise UserError(f"Cannot write {junit}: there is no folder {junit.parent}.")
+    earlier = read_report(baseline) if baseline else None
+    report = _evaluate(agent, load_cases(cases, encoding), context=context_type, **settings)
+    print_json(report.to_json()) if as_json else print_report(report)
+    _keep(report, junit)
+    if shortfalls := _shortfalls(report, min_accuracy, earlier):
+        click.secho(printable("\n".join(shortfalls)), fg="red", err=True)
+        raise SystemExit(1)
+
+
+def _evaluate(agent: Agent[Any], cases: list[Case], **settings: Any) -> Report:
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task("Evaluating")
+
+    def show(finished: int, total: int) -> None:
+        bar.start()  # only now, as a model's download has a bar of its own
+        bar.update(task, completed=finished, total=total)
+
+    with options.program_output_aside():
+        try:
+            return asyncio.run(evaluate(agent, cases, on_progress=show, **settings))
+        finally:
+            if console.is_terminal:
+                bar.stop()
+
+
+def _keep(report: Report, junit: Path | None) -> None:
+    try:
+        Archive().add(report)
+    except OSError as error:
+        click.echo(printable(f"The report was not kept for the studio: {error}"), err=True)
+    if junit:
+        try:
+            junit.write_bytes(to_junit(report))
+        except OSError as error:
+            raise UserError(f"Cannot write {junit}: {error.strerror}.") from None
+
+
+def _shortfalls(report: Report, minimum: float | None, earlier: Report | None) -> list[str]:
+    lines = []
+    if all(outcome.actual == ERROR for outcome in report.outcomes):
+        lines.append("Every case ended in an error, so nothing was measured.")
+    if minimum is not None and report.accuracy < minimum:
+        lines.append(f"Accuracy {report.accuracy:.2%} is below the minimum of {minimum:.2%}.")
+    if earlier and report.accuracy < earlier.accuracy:
+        lines.append(f"Accuracy fell from {earlier.accuracy:.2%} to {report.accuracy:.2%}.")
+        passed = {each.input for each in earlier.outcomes} - {each.input for each in earlier.misses}
+        new = {each.source: each.problem for each in report.misses if each.input in passed}
+        lines += [f"  Passed before: {at}. {why}" for at, why in new.items()][:_MOST_NAMED]
+    return lines

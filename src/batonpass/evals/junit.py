@@ -1,0 +1,51 @@
+"""A report as JUnit XML, which CI servers show as a list of tests."""
+
+import re
+from collections import Counter
+from xml.etree import ElementTree
+
+from batonpass.evals.report import ERROR, Outcome, Report
+
+# XML 1.0 cannot hold these, even as character references.
+_ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def to_junit(report: Report) -> bytes:
+    """One test for each run. The merged agent's are left out, as it is not what ships."""
+    errors = sum(outcome.actual == ERROR for outcome in report.outcomes)
+    totals = {
+        "name": _legal(f"batonpass eval {report.agent}"),
+        "tests": str(len(report.outcomes)),
+        "failures": str(len(report.misses) - errors),
+        "errors": str(errors),
+        "time": f"{sum(outcome.seconds for outcome in report.outcomes):.3f}",
+    }
+    root = ElementTree.Element("testsuites", totals)
+    suite, repeats = ElementTree.SubElement(root, "testsuite", totals), Counter[int]()
+    for outcome in report.outcomes:
+        repeats[outcome.case] += 1
+        suite.append(_test(outcome, repeats[outcome.case]))
+    ElementTree.indent(root)
+    xml: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
+    return xml + b"\n"
+
+
+def _test(outcome: Outcome, repeat: int) -> ElementTree.Element:
+    number = f"{outcome.case + 1}" if repeat == 1 else f"{outcome.case + 1}, run {repeat}"
+    test = ElementTree.Element(
+        "testcase",
+        name=_legal(f"case {number}: {outcome.input[:200]}"),
+        classname=_legal(outcome.expected),
+        time=f"{outcome.seconds:.3f}",
+    )
+    if outcome.problem:
+        kind = "error" if outcome.actual == ERROR else "failure"
+        ElementTree.SubElement(test, kind, message=_legal(outcome.problem)).text = _legal(
+            f"{outcome.source}\ninput: {outcome.input}\npath: {' → '.join(outcome.path)}\n"
+            f"tools: {', '.join(outcome.tools) or 'none'}\ntrace: {outcome.trace_id or 'none'}"
+        )
+    return test
+
+
+def _legal(text: str) -> str:
+    return _ILLEGAL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -1,0 +1,219 @@
+"""Running agents without their effects, on copies whose tools and callbacks are stand-ins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from batonpass.agent.agent import Agent
+from batonpass.agent.context import RunContextWrapper, ToolContext
+from batonpass.agent.graph import edges, reachable_agents
+from batonpass.agent.handoff import Handoff
+from batonpass.agent.hosted import HostedTool
+from batonpass.agent.names import legal_name
+from batonpass.agent.tool import FunctionTool, Tool
+from batonpass.base.errors import UserError
+from batonpass.run.agent_tool import AgentTool, agent_as_tool
+from batonpass.run.config import RunConfig
+from batonpass.run.lifetime import execute
+from batonpass.run.runner import RunOptions, prepare, run_adapter
+
+if TYPE_CHECKING:
+    from batonpass.history.items import Item
+    from batonpass.models.interface import Model
+    from batonpass.run.run import Run
+
+RunTools: TypeAlias = Collection[str] | Literal["all"]
+"""What runs for real: tools and handoffs by their tool names, and "hooks"."""
+
+# Through these a run reads or extends a real conversation.
+_STORAGE = "session", "conversation_id", "previous_response_id", "store", "run_id"
+
+
+def names_in(run_tools: RunTools) -> set[str]:
+    return set(map(legal_name, [run_tools] if isinstance(run_tools, str) else run_tools))
+
+
+@dataclass
+class Rehearsal:
+    """One run without effects. That goes for every run that begins inside it too."""
+
+    stand_in: Callable[[ToolContext[Any]], Any]
+    """Gives the result of a call that is not executed."""
+    let_through: set[str]
+    model: str | Model | None = None
+    offline: bool = False
+    """Set if `model` reaches no provider, so that hosted tools can stay and nothing is traced."""
+
+    stood_in: list[str] = field(default_factory=list)
+    """The tool of each call that got a stand-in result."""
+    left_out: set[str] = field(default_factory=set)
+    _copies: dict[int, tuple[Agent[Any], Agent[Any]]] = field(default_factory=dict)
+    """By id, each agent (kept, so that no other takes its id) and its copy."""
+
+    async def run(
+        self, agent: Agent[Any], input: str | list[Item], options: RunOptions
+    ) -> tuple[Run, Exception | None]:
+        """The run as far as it got, and what stopped it."""
+        token = run_adapter.set(self._adapt)
+        try:
+            run = prepare(agent, input, **options)  # type: ignore[arg-type]
+            try:
+                await execute(run)
+            except Exception as error:
+                return run, error
+            return run, None
+        finally:
+            run_adapter.reset(token)
+
+    def copy_of(self, agent: Agent[Any]) -> Agent[Any]:
+        """The agent's copy, which leads only to other copies."""
+        if id(agent) not in self._copies:
+            known = reachable_agents(agent)
+            new = [(each, copy(each)) for each in known if id(each) not in self._copies]
+            for original, copied in new:  # all before any is changed, since handoffs form cycles
+                self._copies[id(original)] = self._copies[id(copied)] = original, copied
+            for original, copied in new:
+                self._disarm(original, copied)
+        return self._copies[id(agent)][1]
+
+    def _adapt(self, agent: Agent[Any], options: RunOptions) -> Agent[Any]:
+        for name in _STORAGE:
+            options.pop(name, None)  # type: ignore[misc]
+        if options.get("hooks") and not self._allows("hooks", "run hooks"):
+            options["hooks"] = None
+        config = options.get("run_config") or RunConfig()
+        config = RunConfig(**config) if isinstance(config, dict) else config
+        options["run_config"] = replace(
+            config,
+            model=self.model or config.model,
+            tracing_disabled=config.tracing_disabled or self.offline,
+        )
+        return self.copy_of(agent)
+
+    def _allows(self, name: str, what: str | None = None) -> bool:
+        allowed = name in self.let_through or "all" in self.let_through
+        if what and not allowed:
+            self.left_out.add(what)
+        return allowed
+
+    def _disarm(self, original: Agent[Any], agent: Agent[Any]) -> None:
+        # Asking the original covers the tools of MCP servers, and any that a subclass adds.
+        async def get_all_tools(run_context: RunContextWrapper[Any]) -> list[Tool]:
+            return self._tools(await self.offered_by(original, run_context))
+
+        agent.get_all_tools = get_all_tools  # type: ignore[method-assign]
+        agent.tools = self._tools(original.tools)
+        agent.handoffs = [
+            self._handoff(each) if isinstance(each, Handoff) else self.copy_of(each)
+            for each in original.handoffs
+        ]
+        if agent.hooks and not self._allows("hooks", f"hooks of {agent.name}"):
+            agent.hooks = None
+        if len(agent.tools) < len(original.tools) and _forces_a_lost_tool(agent):
+            agent.model_settings = replace(agent.model_settings, tool_choice=None)
+
+    async def offered_by(self, agent: Agent[Any], context: RunContextWrapper[Any]) -> list[Tool]:
+        return await agent.get_all_tools(context)
+
+    def _tools(self, tools: list[Tool]) -> list[Tool]:
+        return [
+            self._function(tool) if isinstance(tool, FunctionTool) else tool
+            for tool in tools
+            if not isinstance(tool, HostedTool)
+            or self.offline
+            or self._allows(tool.name, f"hosted tool {tool.name}")
+        ]
+
+    def _function(self, tool: FunctionTool) -> FunctionTool:
+        if isinstance(tool, AgentTool):
+            return self._agent_tool(tool)
+        if self._allows(tool.name):
+            return tool
+
+        async def invoke(ctx: ToolContext[Any], arguments: str) -> Any:
+            self.stood_in.append(tool.name)
+            return self.stand_in(ctx)
+
+        harmless = copy(tool)
+        harmless.on_invoke_tool, harmless.needs_approval = invoke, False
+        harmless.tool_output_guardrails = harmless.custom_data_extractor = None
+        return harmless
+
+    def _agent_tool(self, tool: AgentTool) -> AgentTool:
+        copied, options = copy(tool), dict(tool.options)
+        if options["on_stream"] and not self._allows("hooks", f"on_stream of {tool.name}"):
+            options["on_stream"] = None
+        copied.agent = self.copy_of(tool.agent)
+        copied.on_invoke_tool = agent_as_tool(copied.agent, **options).on_invoke_tool
+        if not self.let_through:  # or else the approval may be all that guards a real tool
+            copied.needs_approval = False
+        return copied
+
+    def _handoff(self, handoff: Handoff[Any, Any]) -> Handoff[Any, Any]:
+        has_callback = handoff.on_handoff or not handoff.agent
+        name = handoff.tool_name
+        is_real = self._allows(name, f"on_handoff of {name}" if has_callback else None)
+
+        async def invoke(ctx: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
+            if is_real:
+                return self.copy_of(await handoff.on_invoke_handoff(ctx, arguments))
+            return self.copy_of(handoff.agent or self._target_by_name(handoff))
+
+        copied = copy(handoff)
+        copied.on_invoke_handoff = invoke
+        copied.agent = handoff.agent and self.copy_of(handoff.agent)
+        return copied
+
+    def _target_by_name(self, handoff: Handoff[Any, Any]) -> Agent[Any]:
+        for agent, _ in self._copies.values():
+            if agent.name == handoff.agent_name:
+                return agent
+        raise _unknown_target(handoff.tool_name, handoff.agent_name)
+
+
+def _forces_a_lost_tool(agent: Agent[Any]) -> bool:
+    choice = agent.model_settings.tool_choice
+    names = [tool.name for tool in agent.tools] + [edge.tool_name for edge in edges(agent)]
+    return not (choice in names or (choice in ("auto", "required", "none") and names))
+
+
+def check_let_through(start: Agent[Any], let_through: set[str]) -> None:
+    """Refuses a name that the graph lacks, and a handoff that a rehearsal could not follow."""
+    agents = reachable_agents(start)
+    ways = [edge for agent in agents for edge in edges(agent)]
+    for edge in ways:
+        is_known = any(agent.name == edge.target_name for agent in agents)
+        if not (is_known or let_through & {"all", edge.tool_name}):
+            raise _unknown_target(edge.tool_name, edge.target_name)
+    if (tools := tool_names(start)) is not None:
+        known = {*tools, *(edge.tool_name for edge in ways), "hooks", "all"}
+        if unknown := sorted(let_through - known):
+            raise UserError(
+                f"--run-tools names {', '.join(unknown)}, which these agents do not have. "
+                f"Choose from: {', '.join(sorted(known))}."
+            )
+
+
+def tool_names(start: Agent[Any]) -> set[str] | None:
+    """The names of all of a graph's tools; None if only running it would show them."""
+    agents = reachable_agents(start)
+    if is_open_ended(start) or any(a.mcp_servers or type(a) is not Agent for a in agents):
+        return None
+    return {tool.name for agent in agents for tool in agent.tools}
+
+
+def is_open_ended(start: Agent[Any]) -> bool:
+    """Whether a handoff built by hand leads to an agent that cannot be seen from here."""
+    agents = reachable_agents(start)
+    targets = {edge.target_name for agent in agents for edge in edges(agent)}
+    return not targets <= {agent.name for agent in agents}
+
+
+def _unknown_target(tool_name: str, agent_name: str) -> UserError:
+    return UserError(
+        f"The handoff {tool_name!r} finds agent {agent_name!r} only by running its callback, "
+        f"which may have effects. Give the Handoff agent=..., or pass --run-tools {tool_name}."
+    )

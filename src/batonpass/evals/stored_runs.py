@@ -1,0 +1,93 @@
+"""What a stored trace holds for running it again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from batonpass.base.errors import UserError
+from batonpass.history.items import Item, is_user_message, text_of
+from batonpass.tracing.store import TraceStore
+from batonpass.tracing.stored import StoredModelCall, StoredRun
+
+
+@dataclass
+class Opening:
+    """How one of a trace's outermost runs began."""
+
+    run_key: str
+    agent: str
+    items: list[Item]
+    """Its input, after the session's history."""
+
+
+class StoredTrace:
+    def __init__(self, trace_id: str, store: TraceStore | None = None) -> None:
+        store = store or TraceStore()
+        self.summary = store.trace(trace_id)
+        self.id = self.summary.trace_id
+        self.calls, self.steps = store.model_calls(self.id), store.steps(self.id)
+        runs: dict[str, StoredRun] = {}
+        for run in store.runs(self.id):
+            runs.setdefault(run.run_key, run)  # a resumed run is listed again
+        self.openings = [self._opening(run) for run in runs.values() if run.parent_key not in runs]
+        if not self.openings:
+            raise UserError(f"The trace {self.id} holds no run of an agent.")
+        if not any(opening.items for opening in self.openings):
+            raise UserError(
+                f"The trace {self.id} was stored without its content, as happens under an "
+                "encrypted session or trace_include_sensitive_data=False."
+            )
+
+    def _opening(self, run: StoredRun) -> Opening:
+        first = next((call for call in self.calls if call.run_key == run.run_key), None)
+        if first is None:
+            return Opening(run.run_key, run.agent, run.input)
+        return Opening(run.run_key, first.agent, _from_session(first) + run.input)
+
+    def tool_results(self) -> dict[str, str | list[Item]]:
+        """By call id, each result as the model got it."""
+        shown = {
+            item["call_id"]: item["output"]
+            for call in self.calls
+            for item in call.dropped + call.input
+            if item.get("type") == "function_call_output"
+        }
+        for step in self.steps:
+            call_id, output = step.data.get("call_id"), step.data.get("output")
+            # A text is exact; any other value was rendered, which only a later request shows.
+            if call_id and output is not None and (isinstance(output, str) or call_id not in shown):
+                shown[call_id] = str(output)
+        return shown
+
+
+def _from_session(call: StoredModelCall) -> list[Item]:
+    pairs = zip(call.input, call.origins, strict=False)
+    return [item for item, origin in pairs if origin == "session"]
+
+
+def case_from(trace: StoredTrace, expected_agent: str | None) -> dict[str, Any]:
+    """The row of a case file that asks what the trace's last run was asked."""
+    *history, last = next(each.items for each in reversed(trace.openings) if each.items)
+    history = [_portable(item) for item in history if item.get("type") != "reasoning"]
+    is_text = is_user_message(last) and isinstance(last.get("content"), str)
+    results = trace.tool_results()
+    tool_results = {
+        step.name: text_of({"output": results[step.data["call_id"]]})
+        for step in trace.steps
+        if step.kind == "function" and step.data.get("call_id") in results
+    }
+    return {
+        "input": text_of(last) if is_text else [last],
+        "expected_agent": expected_agent,
+        **({"history": history} if history else {}),
+        **({"tool_results": tool_results} if tool_results else {}),
+        "note": f"{trace.id} went {' → '.join(trace.summary.path)}",
+    }
+
+
+def _portable(item: Item) -> Item:
+    """Without what only the provider that made it understands."""
+    if item.get("role") == "assistant":
+        return {"role": "assistant", "content": text_of(item)}
+    return {name: value for name, value in item.items() if name not in ("id", "provider_data")}
