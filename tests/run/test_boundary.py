@@ -25,7 +25,7 @@ from batonpass import (
 from batonpass.tracing.store import TraceStore
 from tests.support.runs import brief, call, script
 
-TOKEN = 'it\'s "sk"-密钥\n9f3'
+TOKEN = 'it\'s "sk"-密钥\n9z3'
 
 
 @dataclass
@@ -120,7 +120,7 @@ async def test_a_tool_result_cannot_carry_a_private_value(spell):
     with pytest.raises(ContextLeakError) as caught:
         await Runner.run(agent, "Q", context=Customer(), session=session)
     assert (caught.value.field, caught.value.channel) == ("account.token", "tool:lookup")
-    assert "9f3" not in str(caught.value)
+    assert "9z3" not in str(caught.value)
     assert brief(await session.get_items()) == ["user: Q"]
 
 
@@ -159,7 +159,7 @@ async def test_redaction_lets_the_run_go_on():
     config = RunConfig(on_context_leak="redact")
     result = await Runner.run(agent, "Q", context=Customer(), run_config=config)
     assert model.last_call.input[-1]["output"] == "<[private: account.token]>"
-    assert "9f3" not in result.to_state().to_string()
+    assert "9z3" not in result.to_state().to_string()
 
 
 async def test_what_the_user_typed_is_no_leak():
@@ -214,7 +214,7 @@ async def test_errors_logs_and_traces_are_masked(caplog):
     stored = repr((store.steps(config.trace_id), store.model_calls(config.trace_id)))
     for text in "".join(traceback.format_exception(caught.value)), caplog.text, stored:
         assert "[private: account.token]" in text
-        assert "9f3" not in text
+        assert "9z3" not in text
 
 
 async def test_saved_state_leaves_private_values_to_the_caller():
@@ -222,7 +222,7 @@ async def test_saved_state_leaves_private_values_to_the_caller():
     tool = returning(lambda c: len(c.account.token), needs_approval=True)
     agent = Agent("A", model=model, tools=[tool])
     saved = (await Runner.run(agent, "Q", context=Customer())).to_state().to_string()
-    assert "9f3" not in saved
+    assert "9z3" not in saved
     assert json.loads(saved)["context"]["account"] == {"plan": "platinum"}
     state = await RunState.from_string(agent, saved)
     state.approve(state.get_interruptions()[0])
