@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cast
+from weakref import ref
 
 from batonpass.base import jsonio
 from batonpass.base.errors import AgentsException
@@ -43,10 +44,15 @@ class RunItemBase(Generic[T]):
         return cast("TResponseInputItem", jsonio.copy(self.plain))
 
     def release_agent(self) -> None:
-        """Lets the agent be collected while this item is kept."""
-        for name in ("agent", "source_agent", "target_agent"):
-            if name in vars(self):
-                setattr(self, name, None)
+        """Keeps only a weak reference: `agent` is None once nothing else holds it."""
+        for name in vars(self).keys() & {"agent", "source_agent", "target_agent"}:
+            vars(self)[f"_weak_{name}"] = ref(vars(self).pop(name))
+
+    if not TYPE_CHECKING:  # type checkers would take it to accept any name
+
+        def __getattr__(self, name: str) -> Any:
+            weak = vars(self).get(f"_weak_{name}")
+            return weak() if weak else object.__getattribute__(self, name)
 
 
 _stays_a_dict = lazy_field("raw_item", lambda item: item)

@@ -151,6 +151,8 @@ class RunConfig:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"RunConfig: {name} must be one of {choices}.")
+        if self.output_guardrail_blocked_message == "":
+            raise ValueError("RunConfig: output_guardrail_blocked_message must not be empty.")
         if self.sandbox is not None:
             raise UserError("batonpass does not provide sandbox agents. Leave `sandbox` unset.")
         if self.model_settings is not None:

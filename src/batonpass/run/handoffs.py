@@ -69,6 +69,7 @@ async def _settle(run: Run, handoff: Handoff[Any, Any], call: Call) -> None:
         try:
             target = await handoff.on_invoke_handoff(run.context, call.arguments)
         except Exception as error:
+            spans.note_error("Handoff invocation failed")
             if isinstance(error, RunAborted) or not handoff.failure_error_function:
                 raise
             text = await resolved(handoff.failure_error_function(run.context, error))

@@ -140,10 +140,15 @@ def _fitted(run: Run, kind: str, output: Any) -> Proposed:
     for candidate in (value, {"response": value}):  # a type that is no object is wrapped
         text = json.dumps(candidate, ensure_ascii=False, separators=(",", ":"))
         try:
-            return Proposed(run.agent, schema.validate_json(text), text)
-        except ModelBehaviorError:
+            valid = schema.validate_json(text)
+        except ModelBehaviorError as error:
+            misfit = error
             continue
-    raise UserError(f"The {kind} error handler must return a {schema.name()}, the output_type.")
+        if isinstance(output, dict) and hasattr(valid, "model_dump"):
+            return _fitted(run, kind, valid)  # so that the history shows its defaults too
+        return Proposed(run.agent, valid, text)
+    wanted = f"The {kind} error handler must return a {schema.name()}, the output_type."
+    raise UserError(wanted) from misfit
 
 
 async def propose(run: Run, proposal: Proposed) -> None:

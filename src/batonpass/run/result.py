@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from weakref import ref
 
 from batonpass.agent.context import RunContextWrapper, ToolContext
 from batonpass.base import jsonio
@@ -56,6 +57,7 @@ class RunResultBase:
     tool_output_guardrail_results: list[ToolOutputGuardrailResult]
     context_wrapper: RunContextWrapper[Any]
     _run: Run | None = field(default=None, init=False, repr=False, compare=False)
+    _released: ref[Agent[Any]] | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
     def _journal(self) -> Journal:
@@ -66,7 +68,7 @@ class RunResultBase:
     @property
     def last_agent(self) -> Agent[Any]:
         """The agent that answered, or that the run stopped at."""
-        return self._journal.agent
+        return (self._released and self._released()) or self._journal.agent
 
     @property
     def usage(self) -> Usage:
@@ -176,7 +178,8 @@ class RunResultBase:
         return state
 
     def release_agents(self, *, release_new_items: bool = True) -> None:
-        """Lets the run's agents be collected while this result is kept."""
+        """Keeps only weak references to the run's agents, so that they can be collected."""
+        self._released = self._released or ref(self.last_agent)
         self._run = self.context_wrapper._approvals = None
         for item in self.new_items if release_new_items else ():
             item.release_agent()
@@ -225,8 +228,8 @@ class RunResult(RunResultBase):
         return self._last_agent or super().last_agent
 
     def release_agents(self, *, release_new_items: bool = True) -> None:
-        self._last_agent = None
         super().release_agents(release_new_items=release_new_items)
+        self._last_agent = None
 
     def __str__(self) -> str:
         return self._summary(f'- Last agent: Agent(name="{self.last_agent.name}", ...)')

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from batonpass.run.stream import EventStream
     from batonpass.sessions.access import SessionAccess
     from batonpass.sessions.session import Session
-    from batonpass.tracing import AgentSpanData, Span
+    from batonpass.tracing import AgentSpanData, Span, Trace
 
 current_run: ContextVar[Run | None] = ContextVar("batonpass_run", default=None)
 
@@ -64,6 +64,7 @@ class Run:
         self.access: SessionAccess | None = None
         self.recorder: Recorder | None = None
         self.meters: list[Meter] = []
+        self.trace: Trace | None = None
         self.agent_span: Span[AgentSpanData] | None = None
         self.traces_content = config.trace_include_sensitive_data
 

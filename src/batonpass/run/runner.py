@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from copy import copy
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from batonpass.agent.agent import Agent
@@ -206,7 +207,7 @@ def _wrapped(context: Any, journal: Journal) -> RunContextWrapper[Any]:
     if context._approvals is None or context._approvals.journal is journal:
         return context
     # Another run's wrapper: share its object and usage, and leave its approvals alone.
-    return RunContextWrapper(context.context, context.usage, tool_input=context.tool_input)
+    return copy(context)
 
 
 def _check_options(run: Run) -> None:

@@ -13,13 +13,18 @@ if TYPE_CHECKING:
 
 
 def run_trace(run: Run) -> AbstractContextManager[Any]:
+    run.trace = own_trace(run)
+    return run.trace or nullcontext()
+
+
+def own_trace(run: Run) -> tracing.Trace | None:
     """A nested run joins the current trace, and a paused run goes on with its own."""
     config, saved = run.config, run.journal.begun.trace
     if tracing.get_current_trace():
-        return nullcontext()
+        return None
     if saved and not (config.tracing_disabled or config.trace_id):
         return tracing.resume_trace(saved, config.tracing)
-    return tracing.trace(
+    return run.trace or tracing.trace(
         config.workflow_name,
         config.trace_id,
         config.group_id,

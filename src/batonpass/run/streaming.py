@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal
 
-from batonpass import tracing
 from batonpass.base.callbacks import cancel
 from batonpass.run.events import (
     AgentUpdatedStreamEvent,
@@ -17,12 +16,14 @@ from batonpass.run.events import (
 )
 from batonpass.run.lifetime import execute
 from batonpass.run.result import RunResultBase, shared_fields
+from batonpass.run.spans import own_trace
 from batonpass.run.stream import EventStream
 
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
     from batonpass.history.run_items import ToolApprovalItem
     from batonpass.run.run import Run
+    from batonpass.tracing import Trace
 
 _TEXT_DELTA = "response.output_text.delta"
 
@@ -39,7 +40,7 @@ class RunResultStreaming(RunResultBase):
         run.stream = stream
         self.max_turns = run.max_turns
         self.interruptions: list[ToolApprovalItem] = []
-        self.trace = tracing.get_current_trace()
+        run.trace = own_trace(run)
         self._cancelled = False
         self.run_loop_task = asyncio.get_running_loop().create_task(self._drive(run))
         _running.add(self.run_loop_task)
@@ -54,8 +55,13 @@ class RunResultStreaming(RunResultBase):
                 setattr(self, field.name, value)
 
     @property
+    def trace(self) -> Trace | None:
+        """The run's trace, known from the start; None if the run joined the current one."""
+        return self._run.trace if self._run else None
+
+    @property
     def current_agent(self) -> Agent[Any]:
-        return self._journal.agent
+        return self.last_agent
 
     @property
     def current_turn(self) -> int:

@@ -90,6 +90,9 @@ class ToolCall:
                     await self._execute()
             except NestedRunPaused:
                 return
+            except asyncio.CancelledError:
+                spans.note_error("Function span cancelled")
+                raise
             except Exception as error:
                 spans.note_error(
                     "Error running tool", tool_name=name, error=spans.error_text(run, error)

@@ -21,7 +21,7 @@ def _event(kind: str, **fields: Any) -> Event:
 
 
 def _response_events(response: ModelResponse) -> Iterator[Event]:
-    begun = {
+    begun: dict[str, Any] = {
         "id": response.response_id,
         "created_at": 0.0,
         "model": "scripted-model",
