@@ -178,6 +178,20 @@ async def test_nested_history_does_not_repeat_a_message_in_the_input_list():
     assert brief(result.to_input_list()).count("assistant: passing you on") == 1
 
 
+async def test_the_last_agent_is_not_resumed_through_a_disabled_handoff():
+    model, session = script(call("transfer_to_admin", "h1"), "a", "b", "c"), SQLiteSession("s")
+    for_admins = handoff(Agent("Admin", model=model), is_enabled=lambda ctx, agent: ctx.context)
+    agent, config = (
+        Agent("A", model=model, handoffs=[for_admins]),
+        RunConfig(resume_last_agent=True),
+    )
+    paths = [
+        (await Runner.run(agent, "Q", context=is_admin, session=session, run_config=config)).path
+        for is_admin in (True, True, False)
+    ]
+    assert paths == [["A", "Admin"], ["Admin"], ["A"]]
+
+
 async def test_previous_response_id_sends_only_new_items():
     model = script(call("echo", "c1", text="x"), "done")
     agent = Agent("A", model=model, tools=[echo])

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from batonpass import tracing
-from batonpass.agent.graph import edges
+from batonpass.agent.agent import Agent, enabled
 from batonpass.agent.settings import ModelSettings
 from batonpass.base import jsonio
 from batonpass.base.callbacks import resolved
@@ -18,11 +18,11 @@ from batonpass.history.origins import match_sources
 from batonpass.models.call import call_model
 from batonpass.models.interface import Model, ModelRequest
 from batonpass.run.entries import Begun, Link, Spent
+from batonpass.run.offer import declared_handoffs
 from batonpass.run.request import guard_injected, model_tracing, resolve_model
 from batonpass.run.saving import digest
 
 if TYPE_CHECKING:
-    from batonpass.agent.agent import Agent
     from batonpass.run.run import Run
     from batonpass.sessions.access import Chain, SessionAccess
 
@@ -56,7 +56,7 @@ async def _recall(run: Run, access: SessionAccess, entry: Begun, spent: list[Spe
     if run.config.session_input_callback:
         entry.prepared, entry.prepared_new = await _prepare(run, history, to_items(entry.input))
     if run.config.resume_last_agent and recalled.last_agent:
-        entry.first_agent = _handoff_target(entry.agent, recalled.last_agent)
+        entry.first_agent = await _handoff_target(run, entry.agent, recalled.last_agent)
     seen = history if entry.prepared is None else entry.prepared
     if not (given := run.previous_response_id):
         entry.link = _still_held(recalled.chain, seen) if entry.chains else None
@@ -90,16 +90,17 @@ async def _prepare(run: Run, history: list[Item], new: list[Item]) -> tuple[list
     return guard_injected(run, items, match_sources(items, history + new), history + new), fresh
 
 
-def _handoff_target(start: Agent[Any], name: str) -> Agent[Any] | None:
+async def _handoff_target(run: Run, start: Agent[Any], name: str) -> Agent[Any] | None:
+    """The agent called `name`, if handoffs that are enabled now still lead to it."""
     agents, seen = [start], {id(start)}
     for agent in agents:  # grows as it is walked
         if agent.name == name:
             return agent
-        for edge in edges(agent):
-            if edge.kind == "handoff" and edge.target and id(edge.target) not in seen:
-                seen.add(id(edge.target))
-                agents.append(edge.target)
-    logger.warning("No handoff leads from %r to %r, which answered last.", start.name, name)
+        for handoff in await enabled(declared_handoffs(agent), run.context, agent):
+            if handoff.agent and id(handoff.agent) not in seen:
+                seen.add(id(handoff.agent))
+                agents.append(handoff.agent)
+    logger.warning("No enabled handoff leads from %r to %r, which answered last.", start.name, name)
     return None
 
 
