@@ -81,7 +81,9 @@ def test_stored_text_cannot_steer_the_terminal():
 def test_mistakes_are_named_and_change_nothing(tmp_path, database):
     assert "no SQLite file" in sessions("list", code=2)
     assert not database.exists()
-    assert "no store goes by mongodb://" in sessions("list", "--db=mongodb://x", code=2)
+    assert "No store goes by mongodb://" in sessions("list", "--db=mongodb://x", code=2)
+    for scheme in ("redis", "postgresql"):
+        assert "hunter" not in sessions("list", f"--db={scheme}://me@127.0.0.1:hunter", code=2)
     assert "line 2" in sessions("import", "s", "-", input=lines([user("a"), {}]), code=2)
     (kept := tmp_path / "kept.jsonl").write_text("kept")
     for command in (

@@ -185,6 +185,8 @@ async def test_import_of_a_file_saved_on_windows():
         (b'{"role": "assistant", "content": "", "tool_calls": [{}]}', "Chat Completions"),
         (b'{"type": "function_call", "name": "f", "arguments": "{}"}', 'needs "call_id"'),
         (b'{"type": "function_call_output", "call_id": "c"}', '"output" must be'),
+        (b'{"type": "function_call", "call_id": "c", "name": ""}', 'needs "name"'),
+        (b'{"type": "function_call", "call_id": "c", "name": "f", "arguments": {}}', "arguments"),
         (b'{"type": []}', '"type" must be'),
         ('{"role": "user", "content": "退款"}'.encode("gbk"), "not UTF-8"),
     ],
@@ -196,6 +198,12 @@ async def test_a_bad_line_is_named_and_nothing_is_imported(line, cause):
             io.BytesIO(b'{"role": "user", "content": "fine"}\n' + line)
         )
     assert session.items == []
+
+
+@pytest.mark.parametrize(("data", "cause"), [(b"\n", "is empty"), (b"[\n{}\n]", "JSON array")])
+async def test_a_file_that_is_no_export(data, cause):
+    with pytest.raises(UserError, match=cause):
+        await Conversation(ListSession()).import_jsonl(io.BytesIO(data))
 
 
 async def test_any_four_method_session_has_turns_but_no_audit():

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import multiprocessing
 import sqlite3
 import subprocess
 import sys
@@ -212,3 +213,42 @@ async def test_missing_tables_and_missing_rights(postgres_url):
 def test_a_table_name_is_never_sql():
     with pytest.raises(UserError, match="cannot name a table"):
         SQLiteSession("s", messages_table='x"; DROP TABLE agent_sessions; --')
+
+
+async def test_a_cancelled_read_does_not_erase_an_engine_in_memory():
+    session = SQLAlchemySession.from_url("s", url="sqlite://", create_tables=True)
+    await session.add_items(exchanges(1))
+    for steps in range(1, 20):
+        reading = asyncio.create_task(session.get_items())
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        reading.cancel()
+        await asyncio.gather(reading, return_exceptions=True)
+        assert await session.get_items() == exchanges(1)
+    await session.engine.dispose()
+
+
+async def test_dropped_tables_are_made_again_and_a_libpq_url_works(postgres_url):
+    url = f"{postgres_url}?sslmode=disable"
+    session = SQLAlchemySession.from_url("s", url=url, create_tables=True)
+    await session.add_items([user("old")])
+    async with session.engine.begin() as connection:
+        await connection.execute(sa.text("DROP TABLE agent_messages, agent_messages_notes"))
+    await session.add_items(exchanges(1))
+    assert await session.get_items() == exchanges(1)
+    await session.engine.dispose()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_session_made_before_a_fork_works_on_both_sides(tmp_path):
+    session = SQLiteSession("s", tmp_path / "s.db")
+
+    def add(number):
+        asyncio.run(session.add_items(exchanges(1, number)))
+
+    add(0)
+    child = multiprocessing.get_context("fork").Process(target=add, args=[1])
+    child.start()
+    child.join()
+    add(2)
+    assert asyncio.run(session.get_items()) == exchanges(3)

@@ -1,6 +1,7 @@
 import asyncio
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -8,6 +9,7 @@ from batonpass.base.errors import SessionError
 from batonpass.sessions.access import Batch, open_session
 from batonpass.sessions.conversation import Conversation
 from batonpass.sessions.settings import SessionSettings
+from batonpass.sessions.sqlalchemy import SQLAlchemySession
 from batonpass.sessions.sqlite import SQLiteSession
 from tests.support.conversations import ListSession, exchanges, user
 
@@ -128,8 +130,9 @@ async def test_cancelling_at_any_moment_frees_the_session(open_id):
         for run in runs:
             run.cancel()
         await asyncio.gather(*runs, return_exceptions=True)
-        async with held(open_id("s"), wait_seconds=0) as access:
-            assert await access.ends_with([])
+        assert await open_id("s")._store.reclaim(lambda claim, _: claim) is None
+        async with held(open_id("s"), wait_seconds=0):
+            pass
 
 
 async def test_nested_runs_go_ahead_and_take_turns_among_themselves(open_id):
@@ -137,6 +140,25 @@ async def test_nested_runs_go_ahead_and_take_turns_among_themselves(open_id):
         await asyncio.gather(*(converse(open_id("s"), n) for n in range(3)))
         await Conversation(open_id("s")).undo()
     assert await open_id("s").get_items() == exchanges(2)
+
+
+async def test_a_nested_run_that_reaches_the_session_by_another_address(tmp_path):
+    inner = SQLAlchemySession.from_url("s", url=f"sqlite:///{tmp_path}/s.db")
+    async with held(SQLiteSession("s", tmp_path / "s.db")) as outer:
+        async with held(inner, wait_seconds=0) as access:
+            await access.write(Batch("1", "A", [user("inner")]))
+        await outer.write(Batch("2", "A", [user("outer")]))
+    assert await inner.get_items() == [user("inner"), user("outer")]
+    await inner.engine.dispose()
+
+
+async def test_busy_tool_threads_do_not_hold_up_sqlite(tmp_path):
+    loop, finish = asyncio.get_running_loop(), threading.Event()
+    loop.set_default_executor(ThreadPoolExecutor(1))
+    tool = loop.run_in_executor(None, finish.wait, 60)
+    await converse(SQLiteSession("s", tmp_path / "s.db"), 0)
+    assert not tool.done()
+    finish.set()
 
 
 async def test_a_run_that_outlives_the_one_that_started_it_keeps_the_session(open_id):

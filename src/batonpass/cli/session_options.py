@@ -63,7 +63,7 @@ async def connect(
         Path(url).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     elif not create and (path := sqlite_path(url)) is not None and not Path(path).is_file():
         raise UserError(f"There is no SQLite file {path!r}. Check --db.")
-    async with open_database(url) as opener:
+    async with open_database(url, create_tables=create) as opener:
         yield Database(opener, key)
 
 

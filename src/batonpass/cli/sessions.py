@@ -49,10 +49,18 @@ def _in_database(
     return decorate
 
 
+async def _exists(conversation: Conversation) -> bool:
+    return bool(await conversation.session.get_items(1) or await conversation.audit())
+
+
+def _unknown(session_id: str) -> UserError:
+    return UserError(f"There is no session {session_id!r}. See `batonpass sessions list`.")
+
+
 async def _existing(database: Database, session_id: str) -> Conversation:
     conversation = await database.conversation(session_id)
-    if not await conversation.session.get_items(1) and not await conversation.audit():
-        raise UserError(f"There is no session {session_id!r}. See `batonpass sessions list`.")
+    if not await _exists(conversation):
+        raise _unknown(session_id)
     return conversation
 
 
@@ -156,11 +164,12 @@ async def delete(database: Database, session_id: str, yes: bool) -> None:
     """Erase a conversation, its audit and its local traces, for good."""
     if not yes:
         click.confirm(f"Erase {session_id!r}, with its audit and its traces?", abort=True)
-    known = any(each.session_id == session_id for each in await list_sessions(database.opener))
-    await Conversation(database.opener(session_id)).clear()
+    conversation = Conversation(database.opener(session_id))  # erasing needs no key
+    known = await _exists(conversation)
+    await conversation.clear()
     # Traces outlive a session that has expired or was cleared, so they are erased either way.
     traces = TraceStore().delete_session(session_id)
     if not known and not traces:
-        raise UserError(f"There is no session {session_id!r}. See `batonpass sessions list`.")
+        raise _unknown(session_id)
     session = f"session {session_id!r}" if known else f"no session (there is no {session_id!r})"
     click.echo(f"Erased {session} and {traces} {'trace' if traces == 1 else 'traces'}.")

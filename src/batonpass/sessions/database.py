@@ -15,6 +15,7 @@ Opener: TypeAlias = Callable[[str], StoredSession[Any]]
 
 _REDIS = ("redis", "rediss", "unix")
 _POSTGRES = ("postgres", "postgresql")
+_FORMS = "Give a SQLite file, redis://host:port/0 or postgresql://user@host:port/name."
 
 
 def sqlite_path(url: str) -> str | None:
@@ -26,7 +27,7 @@ def sqlite_path(url: str) -> str | None:
 
 
 @asynccontextmanager
-async def open_database(url: str) -> AsyncIterator[Opener]:
+async def open_database(url: str, *, create_tables: bool = True) -> AsyncIterator[Opener]:
     """Yields a function from an id to its session. Connections are closed at the end."""
     scheme = url.partition("://")[0]
     async with AsyncExitStack() as stack:
@@ -36,14 +37,11 @@ async def open_database(url: str) -> AsyncIterator[Opener]:
             elif scheme in _REDIS:
                 opener = _redis(url, stack)
             elif scheme.partition("+")[0] in _POSTGRES:
-                opener = _postgres(url, stack)
+                opener = _postgres(url, stack, create_tables)
             else:
-                raise ValueError(f"no store goes by {scheme}://")
-        except ValueError as error:
-            raise UserError(
-                f"The database URL cannot be used: {error}. Give a SQLite file, "
-                "redis://host:port/0 or postgresql://user@host:port/name."
-            ) from None
+                raise UserError(f"No store goes by {scheme}://. {_FORMS}")
+        except ValueError:  # its text may quote the password
+            raise UserError(f"The database URL is malformed. {_FORMS}") from None
         yield opener
 
 
@@ -64,12 +62,12 @@ def _redis(url: str, stack: AsyncExitStack) -> Opener:
     return lambda session_id: RedisSession(session_id, redis_client=owner.redis_client)
 
 
-def _postgres(url: str, stack: AsyncExitStack) -> Opener:
+def _postgres(url: str, stack: AsyncExitStack, create: bool) -> Opener:
     from batonpass.sessions.sqlalchemy import SQLAlchemySession
 
     engine = SQLAlchemySession.from_url("", url=url).engine
     stack.push_async_callback(engine.dispose)
-    return lambda session_id: SQLAlchemySession(session_id, engine=engine, create_tables=True)
+    return lambda session_id: SQLAlchemySession(session_id, engine=engine, create_tables=create)
 
 
 async def list_sessions(opener: Opener) -> list[Listing]:

@@ -10,10 +10,8 @@ from batonpass.base.errors import UserError
 from batonpass.history.items import Item
 
 _ROLES = ("user", "assistant", "system", "developer")
-_REQUIRED_TEXT = {
-    "function_call": ("call_id", "name", "arguments"),
-    "function_call_output": ("call_id",),
-}
+_NAMED_BY = {"function_call": ("call_id", "name"), "function_call_output": ("call_id",)}
+_CONTENT_IN = {"message": "content", "function_call_output": "output"}
 
 
 def to_jsonl(items: Iterable[Item]) -> bytes:
@@ -25,25 +23,27 @@ def from_jsonl(data: bytes, source: str) -> list[Item]:
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{source}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+        number = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{source}, line {number}: this is not UTF-8. Save it as UTF-8.") from None
+    if text.lstrip().startswith("["):
+        raise UserError(f"{source} is a JSON array. Put each item on a line: jq -c '.[]' does it.")
     items = []
     # Not splitlines, which also splits at characters that JSON allows inside a string.
-    for number, line_text in enumerate(text.replace("\r\n", "\n").split("\n"), 1):
-        if not line_text.strip():
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
             continue
         try:
-            item = jsonio.decode(line_text)
+            items.append(jsonio.decode(line))
+            problem = _problem(items[-1])
         except ValueError as error:
-            problem: str | None = f"this is not JSON ({getattr(error, 'msg', error)})"
-        else:
-            problem = _problem(item)
+            problem = f"this is not JSON ({getattr(error, 'msg', error)})"
         if problem:
             raise UserError(
                 f"{source}, line {number}: {problem}. Nothing was imported. Each line must be one "
                 'item, such as {"role": "user", "content": "Hello"}.'
             )
-        items.append(item)
+    if not items:
+        raise UserError(f"{source} is empty. Check that the export succeeded.")
     return items
 
 
@@ -54,18 +54,21 @@ def _problem(item: Any) -> str | None:
     kind = item.get("type", "message")
     if not isinstance(kind, str) or not kind:
         return '"type" must be a name'
-    if kind == "function_call_output" and not isinstance(item.get("output"), str | list):
-        return '"output" must be text or a list of parts'
-    if kind != "message":
-        missing = [
-            key for key in _REQUIRED_TEXT.get(kind, ()) if not isinstance(item.get(key), str)
-        ]
-        return f'a {kind} needs "{missing[0]}", as text' if missing else None
-    if item.get("role") not in _ROLES:
+    for key in _NAMED_BY.get(kind, ()):
+        if not (item.get(key) and isinstance(item[key], str)):
+            return f'a {kind} needs "{key}", as text'
+    if kind == "function_call" and not isinstance(item.get("arguments"), str):
+        return '"arguments" must be text that holds JSON'
+    if kind == "message" and item.get("role") not in _ROLES:
         return f'"role" must be one of {", ".join(_ROLES)}'
     if item.get("tool_calls"):
         return '"tool_calls" belongs to Chat Completions; write function_call items instead'
-    content = item.get("content")
-    if isinstance(content, list) and all(isinstance(part, dict) for part in content):
-        return None
-    return None if isinstance(content, str) else '"content" must be text or a list of parts'
+    if (key := _CONTENT_IN.get(kind, "")) and not _is_content(item.get(key)):
+        return f'"{key}" must be text or a list of parts'
+    return None
+
+
+def _is_content(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(isinstance(part, dict) for part in value)
+    return isinstance(value, str)

@@ -24,16 +24,24 @@ class Lease:
         self._renewal: asyncio.Task[None] | None = None
         self._may_be_held = False
 
-    async def acquire(self, deadline: float) -> None:
-        """Raises TimeoutError, naming the holder, at `deadline`. Always follow with `release`."""
+    async def acquire(self, deadline: float, enclosing: set[str]) -> None:
+        """Raises TimeoutError, naming the holder, at `deadline`. Always follow with `release`.
+
+        If one of the `enclosing` holders has the claim, which it reached by another address, this
+        lease shares it.
+        """
         pause = 0.005
         while True:
             self._may_be_held = True
             # A claim that landed after its own release would hold the session for nobody.
             claim = await uninterrupted(self._store.reclaim(self._take))
             if claim is None or claim.holder == self.holder:
-                return self._schedule_renewal()
+                self._schedule_renewal()
+                return
             self._may_be_held = False
+            if claim.holder in enclosing:
+                self.holder = claim.holder
+                return
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError(claim.holder.partition("/")[0])
             await asyncio.sleep(min(pause * random.uniform(0.5, 1), left))

@@ -35,7 +35,7 @@ class Methods:
 
     def __init__(self, session: Session, wrapper: object = None) -> None:
         self._session: Any = session
-        wanted = wrapper is not None and _takes_wrapper(type(session))  # type: ignore[arg-type]
+        wanted = wrapper is not None and _takes_wrapper(type(session))
         self._context = {"wrapper": wrapper} if wanted else {}
 
     async def fetch(self, count: int | None) -> Page:

@@ -112,7 +112,7 @@ class OpenAIConversationsSession(SessionABC):
         return cast("list[TResponseInputItem]", items[::-1])
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
-        storable = cast("list[TResponseInputItem]", _storable(to_items(items)))
+        storable: list[Any] = _storable(to_items(items))
         with self._named_in_errors():
             for start in range(0, len(storable), _MOST_ADDED):
                 await self._client.conversations.items.create(

@@ -6,13 +6,13 @@ import asyncio
 import json
 import os
 from collections.abc import Callable, Hashable, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 from batonpass.base import jsonio
+from batonpass.base.callbacks import uninterrupted
 from batonpass.base.errors import SessionError
 from batonpass.base.extras import needs_extra
 from batonpass.history.items import Item
@@ -26,12 +26,8 @@ with needs_extra("sql", "SQLAlchemySession"):
 
 T = TypeVar("T")
 
-_ASYNC_DRIVERS = {
-    "postgres": "postgresql+asyncpg",
-    "postgresql": "postgresql+asyncpg",
-    "sqlite": "sqlite+aiosqlite",
-}
 _ATTEMPTS = 3
+_MYSQL = ("mysql", "mariadb")  # which want a length for each text column
 _NOT_PERMITTED = "42501"  # the SQLSTATE of insufficient_privilege
 _text = cache(sa.text)
 
@@ -41,12 +37,13 @@ def _tables(sessions: str, messages: str, notes: str, leases: str) -> list[sa.Ta
         return sa.Column(name, sa.TIMESTAMP, nullable=False, server_default=sa.func.now())
 
     metadata = sa.MetaData()
+    name_type = sa.String().with_variant(sa.String(190), *_MYSQL)
     of_session = sa.ForeignKey(f"{sessions}.session_id", ondelete="CASCADE")
     return [
         sa.Table(
             sessions,
             metadata,
-            sa.Column("session_id", sa.String, primary_key=True),
+            sa.Column("session_id", name_type, primary_key=True),
             timestamp("created_at"),
             timestamp("updated_at"),
         ),
@@ -54,7 +51,7 @@ def _tables(sessions: str, messages: str, notes: str, leases: str) -> list[sa.Ta
             messages,
             metadata,
             sa.Column("id", sa.Integer, primary_key=True),
-            sa.Column("session_id", sa.String, of_session, nullable=False),
+            sa.Column("session_id", name_type, of_session, nullable=False),
             sa.Column("message_data", sa.Text, nullable=False),
             timestamp("created_at"),
             sa.Index(f"idx_{messages}_session_id", "session_id", "id"),
@@ -64,17 +61,17 @@ def _tables(sessions: str, messages: str, notes: str, leases: str) -> list[sa.Ta
             notes,
             metadata,
             sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
-            sa.Column("session_id", sa.String, nullable=False),
-            sa.Column("topic", sa.String, nullable=False),
+            sa.Column("session_id", name_type, nullable=False),
+            sa.Column("topic", name_type, nullable=False),
             sa.Column("place", sa.BigInteger, nullable=False),
-            sa.Column("note", sa.Text, nullable=False),
+            sa.Column("note", sa.Text().with_variant(sa.Text(2**32 - 1), *_MYSQL), nullable=False),
             sa.Index(f"idx_{notes}_topic", "session_id", "topic", "id"),
         ),
         sa.Table(
             leases,
             metadata,
-            sa.Column("session_id", sa.String, primary_key=True),
-            sa.Column("holder", sa.String, nullable=False),
+            sa.Column("session_id", name_type, primary_key=True),
+            sa.Column("holder", name_type, nullable=False),
             sa.Column("expires", sa.Double, nullable=False),
         ),
     ]
@@ -84,13 +81,12 @@ def _tables(sessions: str, messages: str, notes: str, leases: str) -> list[sa.Ta
 class _Shared:
     """What the sessions on one engine have in common."""
 
-    lock: asyncio.Lock | None
-    """Set if the engine has a single connection, on which transactions would mingle."""
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    prepared: set[Hashable] = field(default_factory=set)
+    """The sets of tables that are known to exist."""
 
-    prepared: set[tuple[str, ...]] = field(default_factory=set)
 
-
-_engines: WeakKeyDictionary[sa.Pool, _Shared] = WeakKeyDictionary()
+_pools: WeakKeyDictionary[sa.Pool, _Shared] = WeakKeyDictionary()
 
 
 def _address(engine: AsyncEngine) -> Hashable:
@@ -119,16 +115,14 @@ class _AlchemyStore(SQLStore):
             return work(lambda statement, values: connection.execute(_text(statement), values))
 
         pool = self._engine.pool
-        if (shared := _engines.get(pool)) is None:
-            lock = asyncio.Lock() if isinstance(pool, sa.StaticPool) else None
-            shared = _engines[pool] = _Shared(lock)
+        shared = _pools.get(pool) or _pools.setdefault(pool, _Shared())
         try:
-            async with shared.lock or nullcontext():
-                if self._tables_key not in shared.prepared:
-                    # Others may be creating the same tables, so any error may be that of a race.
-                    await self._attempt(self._prepare, retry=lambda _: True)
-                    shared.prepared.add(self._tables_key)
-                return await self._attempt(run, retry=_is_passing)
+            if not isinstance(pool, sa.StaticPool):
+                return await self._attempt(run, shared.prepared)
+            # On its one connection transactions would mingle, and a cancelled one would close it,
+            # and so erase a database in memory.
+            async with shared.lock:
+                return await uninterrupted(self._attempt(run, shared.prepared))
         except SessionError:
             raise
         except Exception as error:  # a driver's errors in connecting are not SQLAlchemy's
@@ -136,17 +130,23 @@ class _AlchemyStore(SQLStore):
             cause = getattr(error, "orig", None) or error
             raise self.failure(str(cause) or type(cause).__name__) from error
 
-    async def _attempt(
-        self, run: Callable[[sa.Connection], T], retry: Callable[[sa.exc.DBAPIError], bool]
-    ) -> T:
+    async def _attempt(self, run: Callable[[sa.Connection], T], prepared: set[Hashable]) -> T:
+        """Gets past a pooled connection that has died, and a race to create a table or a row.
+
+        Repeating is safe even if the commit did land, since each change has a key.
+        """
         attempts_left = _ATTEMPTS
         while True:
             try:
+                if self._tables_key not in prepared:
+                    async with self._engine.begin() as connection:
+                        await connection.run_sync(self._prepare)
+                    prepared.add(self._tables_key)
                 async with self._engine.begin() as connection:
                     return await connection.run_sync(run)
-            except sa.exc.DBAPIError as error:
-                attempts_left -= 1
-                if not attempts_left or not retry(error):
+            except sa.exc.DBAPIError:
+                prepared.discard(self._tables_key)
+                if not (attempts_left := attempts_left - 1):
                     raise
 
     def _prepare(self, connection: sa.Connection) -> None:
@@ -158,7 +158,9 @@ class _AlchemyStore(SQLStore):
         ]
         theirs = {self._tables["sessions"], self._tables["messages"]}
         if not self._create_tables and (absent := [t for t in missing if t.name in theirs]):
-            raise self.failure(f"there is no table {absent[0].name}. Pass create_tables=True.")
+            raise self.failure(
+                f"there is no table {absent[0].name}. Check the URL, or pass create_tables=True."
+            )
         if missing and connection.dialect.name == "sqlite":
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         for table in missing:
@@ -172,15 +174,17 @@ class _AlchemyStore(SQLStore):
                     "a role that may, then grant this one access to the new tables."
                 ) from error
             for index in table.indexes:
-                connection.execute(sa.schema.CreateIndex(index, if_not_exists=True))
+                index.create(connection, checkfirst=True)
 
 
-def _is_passing(error: sa.exc.DBAPIError) -> bool:
-    """A pooled connection had died, or another writer inserted the session's row first.
-
-    Repeating is safe even if the commit did land, since each change has a key.
-    """
-    return error.connection_invalidated or isinstance(error, sa.exc.IntegrityError)
+def _with_async_driver(url: sa.URL) -> sa.URL:
+    if url.drivername == "sqlite":
+        return url.set(drivername="sqlite+aiosqlite")
+    if url.drivername not in ("postgres", "postgresql"):
+        return url
+    # Hosted databases hand out URLs with libpq's name for this option.
+    query = {"ssl" if name == "sslmode" else name: value for name, value in url.query.items()}
+    return url.set(drivername="postgresql+asyncpg", query=query)
 
 
 class SQLAlchemySession(StoredSession[_AlchemyStore]):
@@ -217,8 +221,7 @@ class SQLAlchemySession(StoredSession[_AlchemyStore]):
         **kwargs: Any,
     ) -> Self:
         """A session with an engine of its own. A URL that names no driver gets an async one."""
-        parsed = sa.make_url(url)
-        parsed = parsed.set(drivername=_ASYNC_DRIVERS.get(parsed.drivername, parsed.drivername))
+        parsed = _with_async_driver(sa.make_url(url))
         with needs_extra("sql", "SQLAlchemySession"):
             engine = create_async_engine(parsed, **engine_kwargs or {})
         return cls(session_id, engine=engine, **kwargs)

@@ -9,6 +9,8 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -47,6 +49,12 @@ CREATE TABLE IF NOT EXISTS "{leases}" (
     expires REAL NOT NULL) WITHOUT ROWID;
 COMMIT;
 """
+
+
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """Not the loop's own, where slow tools could hold up a lease's renewal. A fork gets its own."""
+    return ThreadPoolExecutor(thread_name_prefix="batonpass-sqlite")
 
 
 class _SQLiteStore(SQLStore):
@@ -100,7 +108,8 @@ class _SQLiteStore(SQLStore):
         try:
             if self._path is None:  # memory never blocks, so a thread would only add its cost
                 return self._transact(work, intent)
-            return await asyncio.to_thread(self._transact, work, intent)
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(_threads(os.getpid()), self._transact, work, intent)
         except sqlite3.Error as error:
             raise self.failure(error) from error
 

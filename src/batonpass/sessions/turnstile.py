@@ -76,14 +76,15 @@ async def hold(
                 ticket.lease = ticket.host.lease
             elif store and store.address:
                 ticket.lease = Lease(store, settings.lease_seconds or _LEASE_SECONDS)
-                await ticket.lease.acquire(deadline)
+                enclosing = {each.lease.holder for each in around if each.running and each.lease}
+                await ticket.lease.acquire(deadline, enclosing)
         except TimeoutError as holder:
             raise SessionError(
                 f"Session {name!r} is still held by a run in {str(holder) or 'this process'} after "
                 f"{patience:g} seconds. Try again, or raise SessionSettings(wait_seconds=...)."
             ) from None
         _held.set((*around, ticket))
-        yield ticket.lease and ticket.lease.holder
+        yield ticket.lease.holder if ticket.lease else None
     finally:
         _held.set(around)
         await _finish(ticket)
@@ -107,6 +108,8 @@ def _why_endless(ticket: _Ticket, holder: _Ticket) -> str | None:
         return "its holder's event loop was closed in mid-run. Finish or cancel runs first."
     if holder.loop in blocked_loops.get():
         return "run_sync blocks the event loop that its holder needs. Use `await Runner.run`."
+    if not ticket.inside:
+        return None
     # A holder waits for whatever the runs inside it wait for.
     waits = [(waiter, queue[0]) for queue in _queues.values() for waiter in queue[1:]]
     awaited = [holder]
@@ -146,4 +149,9 @@ def _leave(ticket: _Ticket) -> None:
         del _queues[ticket.queue]
     elif called := queue[0].called:
         with suppress(RuntimeError):  # its loop is closed
-            queue[0].loop.call_soon_threadsafe(lambda: called.done() or called.set_result(None))
+            queue[0].loop.call_soon_threadsafe(_wake, called)
+
+
+def _wake(called: asyncio.Future[None]) -> None:
+    if not called.done():
+        called.set_result(None)

@@ -77,7 +77,7 @@ class SessionView:
 
     async def append(self, items: list[Item], annotation: Annotation) -> None:
         """Adds `items` through the session's own `add_items`, and `annotation` with them."""
-        pending = self.ledger and Pending(self.ledger, annotation)
+        pending = Pending(self.ledger, annotation) if self.ledger else None
         if items:
             token = pending_write.set(pending)
             try:
