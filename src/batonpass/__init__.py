@@ -220,6 +220,8 @@ if TYPE_CHECKING:
     )
     from batonpass.agent.visualization import draw_graph
     from batonpass.cli.repl import run_demo_loop
+    from batonpass.durable.queue import RunQueue
+    from batonpass.durable.store import RunStore
     from batonpass.models.anthropic import AnthropicModel
     from batonpass.models.chat import OpenAIChatCompletionsModel
     from batonpass.models.fallback import FallbackModel
@@ -244,6 +246,8 @@ _LAZY = {
     "ToolOutputTextDict": "agent.tool_content",
     "draw_graph": "agent.visualization",
     "run_demo_loop": "cli.repl",
+    "RunQueue": "durable.queue",
+    "RunStore": "durable.store",
     "AnthropicModel": "models.anthropic",
     "OpenAIChatCompletionsModel": "models.chat",
     "FallbackModel": "models.fallback",
@@ -374,9 +378,11 @@ __all__ = [
     "RunHooks",
     "RunItem",
     "RunItemStreamEvent",
+    "RunQueue",
     "RunResult",
     "RunResultStreaming",
     "RunState",
+    "RunStore",
     "RunStoreError",
     "Runner",
     "SQLiteSession",

@@ -35,6 +35,7 @@ key_option = click.option(
 
 @dataclass
 class Database:
+    url: str
     opener: Opener
     key: str | None
 
@@ -50,21 +51,26 @@ class Database:
         return Conversation(session)
 
 
-@asynccontextmanager
-async def connect(
-    url: str | None, key_env: str | None = None, *, create: bool = False
-) -> AsyncIterator[Database]:
+def read_key(key_env: str | None) -> str | None:
     key = os.environ.get(key_env) if key_env else None
     if key_env and not key:
         # Its value is left out: it may be the key itself, given here by mistake.
         raise UserError("The environment variable that --key-env names is not set.")
+    return key
+
+
+@asynccontextmanager
+async def connect(
+    url: str | None, key_env: str | None = None, *, create: bool = False
+) -> AsyncIterator[Database]:
+    key = read_key(key_env)
     if url is None:
         url = str(default_path().with_name("sessions.db"))
         Path(url).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     elif not create and (path := sqlite_path(url)) is not None and not Path(path).is_file():
         raise UserError(f"There is no SQLite file {path!r}. Check --db.")
     async with open_database(url, create_tables=create) as opener:
-        yield Database(opener, key)
+        yield Database(url, opener, key)
 
 
 def describe_undone(turn: Turn | None) -> str:

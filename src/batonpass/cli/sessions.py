@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Coroutine
 from dataclasses import asdict
-from datetime import datetime
 from functools import wraps
 from typing import IO, Any
 
@@ -16,10 +15,11 @@ from rich.text import Text
 
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
+from batonpass.cli.printing import clock, describe_item
+from batonpass.cli.runs import existing_store
 from batonpass.cli.session_options import Database, connect, db_option, describe_undone, key_option
 from batonpass.cli.terminal import printable
-from batonpass.history.items import Item, text_of
-from batonpass.history.pairing import is_call, is_result
+from batonpass.durable.store import can_keep_runs
 from batonpass.sessions.audit import AuditEntry
 from batonpass.sessions.conversation import Conversation
 from batonpass.sessions.database import list_sessions
@@ -64,19 +64,6 @@ async def _existing(database: Database, session_id: str) -> Conversation:
     return conversation
 
 
-def _clock(time: datetime | None) -> str:
-    return time.astimezone().strftime("%Y-%m-%d %H:%M:%S") if time else "-"
-
-
-def _describe(item: Item) -> str:
-    if is_call(item):
-        line = f"call: {item.get('name', item['type'])}({item.get('arguments', '')})"
-    else:
-        label = "result" if is_result(item) else item.get("role") or item.get("type")
-        line = f"{label}: {text_of(item)}"
-    return line.replace("\n", "\n    ")  # so that no text can pass for an item of its own
-
-
 @command.command("list")
 @_json_option
 @_in_database()
@@ -91,7 +78,7 @@ async def list_(database: Database, as_json: bool) -> None:
         table = Table("Session", "Items", "Changed", box=None, pad_edge=False)
         table.columns[0].overflow = "fold"
         for each in listings:
-            table.add_row(Text(printable(each.session_id)), str(each.items), _clock(each.updated))
+            table.add_row(Text(printable(each.session_id)), str(each.items), clock(each.updated))
         Console().print(table)
 
 
@@ -117,13 +104,11 @@ async def show(database: Database, session_id: str, audit: bool, as_json: bool) 
         return
     for number, turn in enumerate(turns, 1):
         click.secho(f"Turn {number}", bold=True)
-        click.echo(printable("\n".join(f"  {_describe(item)}" for item in turn.items)))
+        click.echo(printable("\n".join(f"  {describe_item(item)}" for item in turn.items)))
 
 
 def _describe_entry(entry: AuditEntry) -> str:
-    return (
-        f"{_clock(entry.time)}  {entry.status:<7}  [{entry.agent or '-'}]  {_describe(entry.item)}"
-    )
+    return f"{clock(entry.time)}  {entry.status:<7}  [{entry.agent or '-'}]  {describe_item(entry.item)}"
 
 
 @command.command()
@@ -159,17 +144,29 @@ async def undo(database: Database, session_id: str) -> None:
 @command.command()
 @_id_argument
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option(
+    "--runs-db",
+    metavar="URL",
+    envvar="BATONPASS_RUNS_DB",
+    show_envvar=True,
+    help="The store of its durable runs.  [default: --db]",
+)
 @_in_database()
-async def delete(database: Database, session_id: str, yes: bool) -> None:
-    """Erase a conversation, its audit and its local traces, for good."""
+async def delete(database: Database, session_id: str, yes: bool, runs_db: str | None) -> None:
+    """Erase a conversation, its audit, its durable runs and its local traces, for good."""
     if not yes:
-        click.confirm(f"Erase {session_id!r}, with its audit and its traces?", abort=True)
+        click.confirm(f"Erase {session_id!r}, with its audit, runs and traces?", abort=True)
     conversation = Conversation(database.opener(session_id))  # erasing needs no key
     known = await _exists(conversation)
+    runs = 0
+    if runs_db or can_keep_runs(database.url):  # first, or a live run would write to it again
+        with existing_store(runs_db or database.url) as store:
+            runs = await store.delete_session(session_id)
     await conversation.clear()
     # Traces outlive a session that has expired or was cleared, so they are erased either way.
     traces = TraceStore().delete_session(session_id)
-    if not known and not traces:
+    if not (known or traces or runs):
         raise _unknown(session_id)
     session = f"session {session_id!r}" if known else f"no session (there is no {session_id!r})"
+    session += f", {runs} {'run' if runs == 1 else 'runs'}" if runs else ""
     click.echo(f"Erased {session} and {traces} {'trace' if traces == 1 else 'traces'}.")

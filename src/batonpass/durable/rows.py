@@ -1,0 +1,103 @@
+"""A run's row and its records. What users wrote is JSON, encrypted if the run's session is."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from batonpass.base import jsonio
+from batonpass.base.errors import UserError
+from batonpass.base.privacy import current_privacy
+from batonpass.base.processes import has_died
+
+if TYPE_CHECKING:
+    from batonpass.durable.database import Execute, Row
+    from batonpass.run.codec import Record
+    from batonpass.sessions.cipher import Cipher
+
+_MAX_ID_LENGTH = 255
+SELECT = "SELECT *, expires > {now} AS leased FROM batonpass_runs"
+
+
+def find(execute: Execute, run_id: str, *, lock: bool = False) -> Row | None:
+    if not (isinstance(run_id, str) and 0 < len(run_id) <= _MAX_ID_LENGTH and run_id.isprintable()):
+        raise UserError(f"A run_id is a string of 1 to {_MAX_ID_LENGTH} printable characters.")
+    found = execute(f"{SELECT} WHERE run_id = :run_id {'{lock}' if lock else ''}", run_id=run_id)
+    return found[0] if found else None
+
+
+def existing(execute: Execute, run_id: str, *, lock: bool = False) -> Row:
+    if run := find(execute, run_id, lock=lock):
+        return run
+    raise UserError(f"The store has no run {run_id!r}. See `batonpass runs list`.")
+
+
+def insert(
+    execute: Execute,
+    run_id: str,
+    status: str,
+    session_id: str | None,
+    cipher: Cipher | None,
+    agent: str | None = None,
+    request: Any = None,
+) -> Row:
+    """The new row, or the one that another process has just made."""
+    execute(
+        "INSERT INTO batonpass_runs "
+        "(run_id, status, session_id, encrypted, agent, request, created, updated) "
+        "VALUES (:run_id, :status, :session_id, :encrypted, :agent, :request, {now}, {now}) "
+        "ON CONFLICT DO NOTHING",
+        run_id=run_id,
+        status=status,
+        session_id=session_id,
+        encrypted=cipher is not None,
+        agent=agent,
+        request=request and seal(request, cipher),
+    )
+    return existing(execute, run_id)
+
+
+def update(execute: Execute, run: Row, **changes: Any) -> None:
+    columns = ", ".join(f"{name} = :{name}" for name in changes)
+    statement = f"UPDATE batonpass_runs SET {columns}, updated = {{now}} WHERE number = :number"
+    execute(statement, number=run["number"], **changes)
+
+
+def is_held(run: Row) -> bool:
+    return bool(run["holder"] and run["leased"]) and not has_died(run["holder"])
+
+
+def seal(value: Any, cipher: Cipher | None) -> str:
+    data = jsonio.encode(value)
+    return (cipher.encrypt(data) if cipher else data).decode()
+
+
+def unseal(text: str, cipher: Cipher | None) -> Any:
+    try:
+        return jsonio.decode(cipher.decrypt(text.encode()) if cipher else text)
+    except ValueError as error:
+        raise UserError(
+            f"The stored run is damaged ({error}). Restore it from an unedited copy."
+        ) from None
+
+
+def read_records(execute: Execute, run: Row, cipher: Cipher | None, start: int = 0) -> list[Record]:
+    rows = execute(
+        "SELECT record FROM batonpass_entries WHERE run = :run AND position >= :start "
+        "ORDER BY position",
+        run=run["number"],
+        start=start,
+    )
+    return [unseal(row["record"], cipher) for row in rows]
+
+
+def has_records(execute: Execute, run: Row) -> bool:
+    return bool(execute("SELECT 1 FROM batonpass_entries WHERE run = :n LIMIT 1", n=run["number"]))
+
+
+def seal_error(run: Row, error: Exception | None, cipher: Cipher | None) -> str | None:
+    """None if the run is encrypted and there is no cipher, since an error may quote its text."""
+    if error is None or (run["encrypted"] and not cipher):
+        return None
+    privacy, text = current_privacy.get(), f"{type(error).__name__}: {error}"
+    masked = privacy.mask(text) if privacy and privacy.mask else text
+    return seal(masked, cipher if run["encrypted"] else None)

@@ -1,0 +1,164 @@
+"""A worker: carries out the runs that are submitted for one agent."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from batonpass.base.callbacks import MaybeAwaitable, resolved
+from batonpass.base.errors import RunConflictError, RunStoreError, SessionError, UserError
+from batonpass.durable import rows
+from batonpass.durable.dispatch import Dispatcher, logger
+from batonpass.durable.holding import Hold, Holds
+from batonpass.durable.store import admit, database_at
+from batonpass.run.runner import Runner, RunOptions
+from batonpass.sessions.access import cipher_of
+
+if TYPE_CHECKING:
+    from batonpass.agent.agent import Agent
+    from batonpass.durable.database import Execute, Row
+    from batonpass.sessions.cipher import Cipher
+    from batonpass.sessions.session import Session
+
+_PAUSE_SECONDS = 0.25
+_WIND_DOWN_SECONDS = 10
+
+
+class Worker:
+    """It owns its process, as DBOS does. It is also the `JournalStore` of the runs that it makes.
+
+    Args:
+        make_context: Turns the context as it was submitted into the run's own.
+        make_session: Gives the session with an id. By default, it is kept beside the runs.
+        options: Further arguments of `Runner.run`.
+        tries: How often a run is begun, or taken over from a dead worker, before it is parked.
+    """
+
+    def __init__(
+        self,
+        agent: Agent[Any],
+        url: str,
+        *,
+        make_context: Callable[[Any], Any] | None,
+        make_session: Callable[[str], MaybeAwaitable[Session]] | None,
+        options: RunOptions,
+        tries: int,
+        lease_seconds: float,
+    ) -> None:
+        self._agent, self._options, self._tries = agent, options, tries
+        self._database = database_at(url, lease_seconds)
+        self._holds = Holds(self._database)
+        self._make_context = make_context or (lambda submitted: submitted)
+        self._make_session = make_session or self._database.sessions()
+        self._in_hand: set[asyncio.Task[None]] = set()
+        # Last tries run one at a time, so that a run which kills workers is parked alone.
+        self._last_try = asyncio.Lock()
+
+    async def serve(self, concurrency: int, stop: asyncio.Event, drain_seconds: float) -> None:
+        """Works until `stop` is set, then gives the runs in hand `drain_seconds` to end."""
+        name = self._agent.name
+        dispatcher = Dispatcher(self._database, name, self._take_on)
+        await dispatcher.start(concurrency)
+        logger.info("Serving %r from %s, %d at a time", name, self._database.name, concurrency)
+        await stop.wait()
+        logger.info("Draining %d runs", len(self._in_hand))
+        loop = asyncio.get_running_loop()
+        deadline = loop.call_later(drain_seconds, self._let_go)
+        with ThreadPoolExecutor(1) as thread:  # DBOS shuts down the loop's own pool
+            await loop.run_in_executor(thread, dispatcher.stop, drain_seconds + _WIND_DOWN_SECONDS)
+        deadline.cancel()
+        logger.info("Stopped")
+
+    def _let_go(self) -> None:
+        logger.warning("Leaving %d runs to other workers", len(self._in_hand))
+        for task in self._in_hand:
+            task.cancel()
+
+    async def _take_on(self, number: int) -> None:
+        # In a context of its own: to DBOS, the tools would be the body of a workflow.
+        task = asyncio.create_task(self._carry_out(number), context=contextvars.Context())
+        self._in_hand.add(task)
+        task.add_done_callback(self._in_hand.discard)
+        await task
+
+    async def _carry_out(self, number: int) -> None:
+        """Returns only when the run is at rest, since its session's next run then begins."""
+        query = rows.SELECT + " WHERE number = :number AND status IN ('queued', 'running')"
+        while True:
+            try:
+                due = await self._database.read(lambda execute: execute(query, number=number))
+                if not due or (not rows.is_held(due[0]) and await self._try(due[0])):
+                    return
+            except RunStoreError as error:
+                logger.warning("Trying again after: %s", error)
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _try(self, run: Row) -> bool:
+        """Whether the run came to rest."""
+        if run["tries"] >= self._tries:
+            await self._give_up(run, "parked", None)
+            return True
+        is_last = run["tries"] == self._tries - 1
+        async with self._last_try if is_last and run["tries"] else nullcontext():
+            await self._count_tries(run, run["tries"] + 1)
+            cipher = None
+            try:
+                session = await self._session_of(run)
+                await self._run(run, session, cipher := cipher_of(session))
+                return True
+            except (asyncio.CancelledError, RunConflictError) as error:
+                await self._count_tries(run, run["tries"])  # through no fault of the run's
+                if isinstance(error, asyncio.CancelledError):
+                    raise
+            except Exception as error:
+                if is_last or not isinstance(error, RunStoreError | SessionError):
+                    await self._give_up(run, "failed", error, cipher)
+                    return True
+                logger.warning("Run %r will be tried again: %s", run["run_id"], error)
+                await asyncio.sleep(run["tries"] + 1)
+        return False
+
+    async def _session_of(self, run: Row) -> Session | None:
+        return await resolved(self._make_session(run["session_id"])) if run["session_id"] else None
+
+    async def _run(self, run: Row, session: Session | None, cipher: Cipher | None) -> None:
+        if run["encrypted"] and not cipher:
+            raise UserError("The run is encrypted, and --session gives no EncryptedSession.")
+        request = rows.unseal(run["request"], cipher if run["encrypted"] else None)
+        context = await resolved(self._make_context(request["context"]))
+        own: RunOptions = {"context": context, "session": session, "run_id": run["run_id"]}
+        result = await Runner.run(
+            self._agent, request["input"], **{**self._options, **own, "store": self}
+        )
+        logger.info("Run %r %s", run["run_id"], "paused" if result.interruptions else "finished")
+
+    def open(self, run_id: str, session: Session | None) -> AbstractAsyncContextManager[Hold]:
+        def admit_submitted(execute: Execute) -> Cipher | None:
+            run, cipher = rows.find(execute, run_id, lock=True), cipher_of(session)
+            if run is None:
+                raise RunConflictError(f"Run {run_id!r} was deleted.")
+            if cipher and not run["encrypted"] and not rows.has_records(execute, run):
+                request = rows.seal(rows.unseal(run["request"], None), cipher)
+                rows.update(execute, run, encrypted=True, request=request)
+            return admit(run_id, session, execute)
+
+        return self._holds.hold(run_id, admit_submitted)
+
+    async def _count_tries(self, run: Row, tries: int) -> None:
+        await self._database.write(lambda execute: rows.update(execute, run, tries=tries))
+
+    async def _give_up(
+        self, run: Row, status: str, error: Exception | None, cipher: Cipher | None = None
+    ) -> None:
+        def record(execute: Execute) -> None:
+            now = rows.find(execute, run["run_id"], lock=True)
+            if now and now["status"] in ("queued", "running") and not rows.is_held(now):
+                rows.update(execute, now, status=status, error=rows.seal_error(now, error, cipher))
+
+        await self._database.write(record)
+        why = type(error).__name__ if error else f"its workers died {run['tries']} times"
+        logger.warning("Run %r %s: %s", run["run_id"], status, why)
