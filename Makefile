@@ -65,17 +65,19 @@ $(REFERENCE)/.ready: tests/compat/requirements.txt | $(UV)
 
 BENCH := .venv-bench
 BENCH_ENVIRONMENTS := driver batonpass openai-agents pydantic-ai agno aiohttp
+BENCH_INSTALL = $(UV) pip install --quiet --compile-bytecode --python $(@D)/bin/python
 
 .PHONY: bench
 bench: $(BENCH_ENVIRONMENTS:%=$(BENCH)/%/.ready) ## Measure speed beside other frameworks; ARGS=--help
+	@$(BENCH)/batonpass/bin/python -m compileall -q src benchmarks/compare
 	@$(BENCH)/driver/bin/python -m benchmarks.compare $(ARGS)
 
 $(BENCH)/batonpass/.ready: pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --clear --python $(BIN)/python $(@D)
-	$(UV) pip install --quiet --python $(@D)/bin/python --constraints constraints.txt --editable .
+	$(BENCH_INSTALL) --constraints constraints.txt --editable .
 	@touch $@
 
 $(BENCH)/%/.ready: benchmarks/compare/requirements/%.txt | $(UV)
 	$(UV) venv --quiet --clear --python $(BIN)/python $(@D)
-	$(UV) pip install --quiet --python $(@D)/bin/python --requirements $<
+	$(BENCH_INSTALL) --requirements $<
 	@touch $@

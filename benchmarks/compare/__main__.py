@@ -1,0 +1,60 @@
+"""Measures batonpass beside other agent frameworks and a bare HTTP loop.
+
+    make bench
+    make bench ARGS="tool history --only batonpass aiohttp"
+
+docs/performance.md gives the method.
+"""
+
+import argparse
+import asyncio
+import json
+import resource
+import sys
+import time
+
+from benchmarks.compare.contest import CONTENDERS, ROOT, open_contest
+from benchmarks.compare.report import Results, report
+from benchmarks.compare.workloads import WORKLOADS
+
+OUTPUT = ROOT / "build/bench"
+OPEN_FILES = 10_240
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("make bench", description=__doc__.splitlines()[0])
+    parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS, help="the contenders to run")
+    parser.add_argument("--rounds", type=int, help="default: each workload's own number")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
+        parser.error(f"no workload is called {unknown[0]}; choose from {', '.join(WORKLOADS)}")
+    if arguments.rounds is not None and arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return arguments
+
+
+async def measure(arguments: argparse.Namespace) -> Results:
+    results = {}
+    async with open_contest() as contest:
+        for name in arguments.workloads or WORKLOADS:
+            workload, began = WORKLOADS[name], time.monotonic()
+            usual = [who for who, each in CONTENDERS.items() if workload.peers or not each.is_peer]
+            rounds = arguments.rounds or workload.rounds
+            results[name] = await contest.measure(name, arguments.only or usual, rounds)
+            print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr)
+    return results
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(max(allowed, OPEN_FILES), most), most))
+    results = asyncio.run(measure(arguments))
+    print(report(results))
+    OUTPUT.mkdir(parents=True, exist_ok=True)
+    (OUTPUT / "samples.json").write_text(json.dumps(results, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""The work that is measured, and the answer that each run must give."""
+
+from typing import NamedTuple
+
+
+class Workload(NamedTuple):
+    title: str
+    tools: int = 5
+    turns: int = 1
+    """Tool calls before the answer, one for each model call."""
+    sync_tool: bool = False
+    handoff: bool = False
+    history: int = 0
+    deltas: int = 0
+    delta_gap: float = 0
+    text_only: bool = False
+    latency: float = 0
+    at_once: int = 1
+    tls: bool = False
+    cold: bool = False
+
+    rounds: int = 7
+    repeats: int = 0
+    """For each round; 0 is as many as fill a quarter of a second."""
+    peers: bool = True
+    """Whether the other frameworks run it unasked."""
+    grown_from: str = ""
+
+    @property
+    def model_calls(self) -> int:
+        return 4 if self.handoff else self.turns + 1
+
+    @property
+    def needs_new_process(self) -> bool:
+        """A second burst would find its connections open already."""
+        return self.cold or self.at_once > 1
+
+
+_STREAM = Workload("2,000 deltas, as events", turns=0, deltas=2000, rounds=5)
+_BURST = Workload("1,000 runs at once", latency=0.2, at_once=1000, repeats=1, rounds=3)
+
+WORKLOADS = {
+    "tool": Workload("2 model calls and a tool"),
+    "sync-tool": Workload("The same, with a sync tool", sync_tool=True, rounds=5),
+    "handoff": Workload("Tool, handoff, tool, answer", handoff=True),
+    "stream": _STREAM,
+    "stream-text": _STREAM._replace(title="2,000 deltas, as text", text_only=True),
+    "stream-paced": _STREAM._replace(
+        title="500 deltas, 1 ms apart", deltas=500, delta_gap=0.001, rounds=3
+    ),
+    "history": Workload("2,000-message history", turns=0, history=2000, rounds=5),
+    "turns": Workload("100 tool turns", turns=100, rounds=3),
+    "burst": _BURST,
+    "burst-tls": _BURST._replace(title="1,000 runs at once, over TLS", tls=True, rounds=1),
+    "cold": Workload("Process start to first result", cold=True, repeats=1, rounds=5),
+}
+
+
+def _grown(name: str, title: str, **sizes: int) -> dict[str, Workload]:
+    grown = WORKLOADS[name]._replace(title=title, peers=False, grown_from=name, **sizes)
+    return {f"{name}-x10": grown}
+
+
+WORKLOADS |= _grown("tool", "50 tools declared", tools=50)
+WORKLOADS |= _grown("history", "20,000-message history", history=20_000)
+WORKLOADS |= _grown("turns", "1,000 tool turns", turns=1000, rounds=1)
+WORKLOADS |= _grown("burst", "10,000 runs at once", at_once=10_000, rounds=1)
+WORKLOADS["soak"] = Workload("100,000 runs in a row", rounds=10, repeats=10_000, peers=False)
+
+
+def answer(workload: Workload, order: str, messages: int, tools: int, results: int) -> str:
+    """The mock's last reply, which reports what reached it: a run that skips work gets another."""
+    report = f"{order} is done: {messages} messages, {tools} tools, {results} results."
+    return report + " word" * (workload.deltas - 1)
+
+
+def expected_answer(workload: Workload, order: str) -> str:
+    return answer(workload, order, workload.history + 1, workload.tools, workload.turns)
