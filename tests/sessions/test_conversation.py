@@ -126,6 +126,17 @@ async def test_a_write_repeated_after_a_crash_happens_once(make):
     assert await make().get_items() == exchanges(1) * 2
 
 
+async def test_a_write_that_was_undone_is_told_from_one_that_was_followed(make):
+    paused = [user("Refund it"), call("refund")]
+    await write(make(), "1", paused)
+    await write(make(), "2", exchanges(1))
+    async with open_session(make(), None, None) as access:
+        for undone in (False, False, True):
+            assert await access.has_undone(paused) is undone
+            await Conversation(make()).undo()
+        assert not await access.has_undone([user("never written")])
+
+
 async def test_a_repeated_write_to_any_session_compares_the_tail():
     session = ListSession()
     async with open_session(session, None, None) as access:

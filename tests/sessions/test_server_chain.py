@@ -140,6 +140,15 @@ async def test_with_store_false_no_id_is_ever_sent(provider):
     assert provider.last == (None, ["q1", "a1", "q2"])
 
 
+async def test_the_chain_holds_between_summaries(provider):
+    settings = SessionSettings(max_turns=8, summary_model=provider.agent().model)
+    session, chained = SQLiteSession("s", session_settings=settings), []
+    for number in range(13):
+        await say(provider.agent(), f"q{number}", session)
+        chained.append(provider.last[0] is not None)
+    assert [number for number in range(13) if not chained[number]] == [0, 9, 12]
+
+
 async def test_any_other_session_starts_a_chain_in_each_run(provider):
     session = ListSession()
     for text in ("q1", "q2"):

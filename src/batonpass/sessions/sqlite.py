@@ -20,7 +20,7 @@ from batonpass.sessions.stored import StoredSession
 
 T = TypeVar("T")
 
-BUSY_SECONDS = 10.0
+BUSY_SECONDS = 30.0
 """How long a statement waits for another connection's lock."""
 
 _SCHEMA = """
