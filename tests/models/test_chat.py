@@ -30,7 +30,7 @@ from tests.models.kit import (
     run_streamed,
     violations,
 )
-from tests.support.mock_server import Answer, Raw, improvise, sse
+from tests.support.mock_server import Answer, Raw, error, improvise, sse
 
 
 @pytest.fixture
@@ -266,6 +266,14 @@ async def test_typed_output_on_a_server_where_a_schema_suppresses_calls(server, 
     assert result.final_output == Order(id=1, status="text")
     assert server.bodies[0]["tool_choice"] == "required"
     assert "final_output" not in json.dumps(result.to_input_list())
+
+
+async def test_typed_output_on_a_server_that_cannot_force_a_call(server, agent, run):
+    server.add(error(400, "tool_choice 'required' is not supported"), improvise)
+    result = await run(agent.clone(output_type=Order))
+
+    assert result.final_output == Order(id=1, status="text")
+    assert [body["tool_choice"] for body in server.bodies] == ["required", "auto"]
 
 
 async def test_the_typed_answer_outranks_text_that_follows_it(server, agent):

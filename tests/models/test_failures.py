@@ -111,7 +111,7 @@ async def test_a_redirect_is_reported_and_not_followed(server, model):
         error(401, f"Bad key {KEY}", x_echo=KEY),
         Raw(f"<p>{KEY}</p>".encode()),
         Raw({"error": {"message": f"Bad key {KEY}"}}),
-        Raw({"status": "failed", "error": {"message": "." * 250 + KEY}}),
+        Raw({"status": "failed", "error": {"message": KEY * 1000}}),
         sse({"error": {"message": f"Bad key {KEY}"}}),
         sse({"type": "error", "message": f"Bad key {KEY}"}),
     ],

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import traceback
 from importlib.util import find_spec
 
 import openai
@@ -44,7 +45,7 @@ async def test_its_errors_are_openais_and_hold_no_key(litellm, server):
     with pytest.raises(openai.RateLimitError) as caught:
         await run_plain(Agent("a", model=model, model_settings=NO_RETRIES))
 
-    assert KEY not in str(caught.value)
+    assert KEY not in "".join(traceback.format_exception(caught.value))
     assert len(server.requests) == 1
 
 

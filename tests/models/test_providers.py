@@ -83,6 +83,16 @@ async def test_a_hosted_tools_record_stays_with_its_vendor(server, vendors, seco
     assert "ws_1" not in json.dumps(server.bodies[1])
 
 
+@pytest.mark.parametrize("name", ["azure/m", "anthropic/m", "deepseek/m"])
+async def test_a_hosted_approval_stays_with_its_vendor(server, vendors, name):
+    asked = {"type": "mcp_approval_request", "id": "mcpr_1", "name": "n", "arguments": "{}"}
+    granted = {"type": "mcp_approval_response", "approval_request_id": "mcpr_1", "approve": True}
+    server.add("Done.")
+    await run_plain(Agent("a", model=name), [asked, granted, {"role": "user", "content": "Hi"}])
+
+    assert "mcpr_1" not in json.dumps(server.bodies[0])
+
+
 async def test_calls_from_elsewhere_get_the_fields_that_a_vendor_insists_on(server, vendors):
     signed = {"id": "c", "function": {"name": "lookup"}, "extra_content": {"google": "own"}}
     deepseek = Agent("c", model="deepseek/m")

@@ -6,6 +6,7 @@ import pytest
 from batonpass.base.sse import EventReader
 
 STREAM = (
+    "\ufeffdata: first\n\n"
     ": a comment that says data: no\n\n"
     "event: one\ndata: 退款\n\n"
     "data:tight\n\n\n"
@@ -14,7 +15,7 @@ STREAM = (
     "event: empty\n\n"
     "data: unterminated"
 )
-PAYLOADS = ["退款", "tight", "two\n lines", "says data: twice", "unterminated"]
+PAYLOADS = ["first", "退款", "tight", "two\n lines", "says data: twice", "unterminated"]
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

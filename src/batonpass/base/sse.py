@@ -35,6 +35,8 @@ class EventReader:
             return []
         events = b"\n" + pending[: end + 2]
         del pending[: end + 2]
+        if events.startswith(b"\n\xef\xbb\xbf"):  # a stream may open with a byte-order mark
+            events = b"\n" + events[4:]
         payloads = _ONLY_DATA_LINE.findall(events)
         if len(payloads) == events.count(b"\ndata:"):
             return payloads

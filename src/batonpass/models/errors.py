@@ -23,13 +23,19 @@ _CLASS_NAMES = {
 _STATUS_OF_TYPE = {"overloaded_error": 529, "rate_limit_error": 429, "api_error": 500}
 _SHORTEST_SECRET = 8  # anything shorter is a placeholder such as "EMPTY"
 _LONGEST_ERROR_BODY = 2**20
+_LONGEST_MESSAGE = 3000
 
 
 def request_id_in(headers: Mapping[str, str]) -> str | None:
     return headers.get("x-request-id") or headers.get("request-id")
 
 
-def excerpt(text: str, length: int = 300) -> str:
+def _reference(headers: Mapping[str, str]) -> str:
+    request_id = request_id_in(headers)
+    return f" (request id: {request_id})" if request_id else ""
+
+
+def _excerpt(text: str, length: int = 300) -> str:
     line = " ".join(text[: length * 4].split())
     return line if len(line) <= length else f"{line[:length]}..."
 
@@ -49,20 +55,18 @@ class Errors:
             body = jsonio.map_text(jsonio.decode(text), self.clean)
         except ValueError:
             body = text
-        message = f"Error code: {status} - {excerpt(str(body), 2000)}"
+        message = f"Error code: {status} - {_excerpt(str(body), 2000)}"
         if location := headers.get("location"):
             message += f" The server redirects to {self.clean(location)}; correct the base URL."
-        if request_id := request_id_in(headers):
-            message += f" (request id: {request_id})"
         if isinstance(body, list) and body:  # as Gemini sends it
             body = body[0]
         name = "InternalServerError" if status >= 500 else _CLASS_NAMES.get(status)
         error = getattr(openai, name or "APIStatusError")(
-            message,
+            message + _reference(headers),
             response=self._response(status, headers, text),
             body=body.get("error", body) if isinstance(body, dict) else body,
         )
-        error.request_id = request_id
+        error.request_id = request_id_in(headers)
         return error  # type: ignore[no-any-return]
 
     def of_event(self, report: Any, headers: Mapping[str, str]) -> Exception:
@@ -74,10 +78,8 @@ class Errors:
         if isinstance(status, int) and 400 <= status < 600:
             return self.of_status(status, headers, jsonio.encode({"error": report}))
         report = jsonio.map_text(report, self.clean)
-        message = excerpt(str(report.get("message") or report), 2000)
-        if request_id := request_id_in(headers):
-            message += f" (request id: {request_id})"
-        return openai.APIError(message, self._request(), body=report)
+        message = _excerpt(str(report.get("message") or report), 2000)
+        return openai.APIError(message + _reference(headers), self._request(), body=report)
 
     def of_network(self, cause: BaseException) -> Exception:
         import openai
@@ -96,9 +98,9 @@ class Errors:
         import openai
 
         text = self.clean(content[:_LONGEST_ERROR_BODY].decode(errors="replace"))
-        message = f"{problem}, from {self.url}."
+        message = f"{problem}, from {self.url}{_reference(headers)}."
         if text:
-            message += f" Check the base URL and any proxy. It begins: {excerpt(text)}"
+            message += f" Check the base URL and any proxy. It begins: {_excerpt(text)}"
         response = self._response(200, headers, text)
         return openai.APIResponseValidationError(response, text, message=message)
 
@@ -109,10 +111,19 @@ class Errors:
         return text
 
     def scrub(self, error: BaseException) -> None:
-        """Takes the secrets out of an error that was made elsewhere."""
-        error.args = tuple(self.clean(arg) if isinstance(arg, str) else arg for arg in error.args)
-        for name in vars(error).keys() & {"message", "body"}:
-            setattr(error, name, jsonio.map_text(getattr(error, name), self.clean))
+        """Takes the secrets out of an error that was made elsewhere, and out of its causes."""
+        chain = [error]
+        for each in chain:
+            chain += [e for e in (each.__cause__, each.__context__) if e and e not in chain]
+            change = self._shown if each is error else self.clean
+            each.args = tuple(change(arg) if isinstance(arg, str) else arg for arg in each.args)
+            for name in vars(each).keys() & {"message", "body"}:
+                setattr(each, name, jsonio.map_text(getattr(each, name), change))
+
+    def _shown(self, message: str) -> str:
+        """Cleaned before it is cut, or half a key would be left."""
+        message = self.clean(message)
+        return message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}..."
 
     def _request(self) -> Any:
         import httpx2

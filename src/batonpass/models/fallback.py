@@ -109,7 +109,10 @@ async def _answer_events(member: Model, request: ModelRequest) -> AsyncGenerator
     started, opening, begun = clock(), [], False
     events = call.events_of(member, request)
     try:
-        while event := await call.within(seconds, anext(events, None), clock() - started):
+        while True:
+            event = await call.within(seconds, anext(events, None), clock() - started)
+            if event is None:
+                break
             opening.append(event)
             if begun or call.type_of(event) not in call.OPENING_EVENTS:
                 begun = True

@@ -68,7 +68,7 @@ class Offer:
         schema, strict = self.output.json_schema(), self.output.is_strict_json_schema()
         self.functions.append(Function(name, "Gives the final answer.", schema, strict))
         self.instruct(f"Give your final answer by calling `{name}`, never as plain text.")
-        if force and self.tool_choice in (None, "auto"):
+        if force and self.tool_choice is None:
             self.tool_choice = "required"
         self.output, self.answer_tool = None, name
 

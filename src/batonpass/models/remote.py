@@ -80,9 +80,8 @@ class RemoteModel(NativeModel):
         while True:
             try:
                 with _Exchange(self, request, stream=False) as exchange:
-                    exchange.read(
-                        exchange.reader.read_whole, await self.endpoint.post(exchange.call)
-                    )
+                    body = await self.endpoint.post(exchange.call)
+                    exchange.read(exchange.reader.read_whole, body)
                     return exchange.finish()[1]
             except Exception as error:
                 request = self._unforced(request, error)
@@ -147,10 +146,14 @@ class RemoteModel(NativeModel):
         """
         choice = request.model_settings.tool_choice
         refused = getattr(error, "status_code", None) == 400 and "tool_choice" in str(error)
-        if self.vendor.forces_tools or choice in (None, "auto", "none") or not refused:
+        if choice is None:
+            forced = request.output_schema is not None  # by us, for the final-answer tool
+        else:
+            forced = choice not in ("auto", "none") and not self.vendor.forces_tools
+        if not (forced and refused):
             raise error
         logger.warning("%s cannot be forced to call a tool, so it is asked to.", self.model)
-        plea = "Call one of your tools now." if choice == "required" else f"Call `{choice}` now."
+        plea = f"Call {'a tool' if choice in (None, 'required') else f'`{choice}`'} now."
         return replace(
             request,
             system_instructions=f"{request.system_instructions or ''}\n\n{plea}".lstrip(),

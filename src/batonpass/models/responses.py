@@ -14,7 +14,6 @@ from batonpass.models import defaults
 from batonpass.models.assembly import UNFINISHED_ARGUMENTS, as_text, cut_off
 from batonpass.models.call import ENDINGS, failure, response_in
 from batonpass.models.endpoint import Call, Endpoint, Json
-from batonpass.models.errors import excerpt
 from batonpass.models.interface import ModelRequest
 from batonpass.models.offer import (
     OUTPUT_NAME,
@@ -179,7 +178,10 @@ def _tool_choice(choice: str | MCPToolChoice, tools: list[Json]) -> str | Json:
 def _input(items: list[Item], origin: str | None) -> list[Item]:
     # An item of two fields is a plain message or a reference, and most of a long history.
     sent = [item if len(item) == 2 else _sendable(item, origin) for item in items]
-    return list(filter(None, sent))
+    if all(sent):
+        return sent  # type: ignore[return-value]
+    dropped = {item.get("id") for item, kept in zip(items, sent, strict=True) if not kept}
+    return [item for item in sent if item and item.get("approval_request_id", "") not in dropped]
 
 
 def _sendable(item: Item, origin: str | None) -> Item | None:
@@ -206,7 +208,7 @@ class _Reader:
 
     def read_whole(self, body: Json) -> None:
         if body.get("output") is None and body.get("status") is None:
-            raise ModelBehaviorError(f"The reply has no output: {excerpt(str(body))}")
+            raise ModelBehaviorError(f"The reply has no output: {body}")
         self._ending = {"type": f"response.{body.get('status') or 'completed'}", "response": body}
 
     def read_events(self, events: list[Json]) -> list[Json]:

@@ -8,7 +8,6 @@ from batonpass.history.response import ModelResponse
 from batonpass.models.anthropic.messages import Transcript
 from batonpass.models.assembly import Assembly, Text, cut_off
 from batonpass.models.endpoint import Call, Json
-from batonpass.models.errors import excerpt
 from batonpass.models.interface import ModelRequest
 
 _DELTA_FIELDS = {
@@ -37,7 +36,7 @@ class MessagesReader:
 
     def read_whole(self, body: Json) -> None:
         if body.get("content") is None:
-            raise ModelBehaviorError(f"The reply has no content: {excerpt(str(body))}")
+            raise ModelBehaviorError(f"The reply has no content: {body}")
         self._read_message(body)
         for index, block in enumerate(body["content"]):
             self._open_block(index, block)

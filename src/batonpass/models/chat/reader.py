@@ -11,7 +11,6 @@ from batonpass.history.items import Item
 from batonpass.history.response import ModelResponse
 from batonpass.models.assembly import Assembly, Text, as_text, cut_off
 from batonpass.models.endpoint import Call, Json
-from batonpass.models.errors import excerpt
 from batonpass.models.interface import ModelRequest
 from batonpass.models.offer import parsed_arguments
 
@@ -63,7 +62,7 @@ class ChatReader:
 
     def read_whole(self, body: Json) -> None:
         if not body.get("choices"):
-            raise ModelBehaviorError(f"The reply has no choices: {excerpt(str(body))}")
+            raise ModelBehaviorError(f"The reply has no choices: {body}")
         choice = body["choices"][0]
         message = dict(choice["message"].items())
         calls = [call | {"index": n} for n, call in enumerate(message.get("tool_calls") or ())]
