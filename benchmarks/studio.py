@@ -42,10 +42,9 @@ async def fill(traces):
         config = RunConfig(group_id=f"customer-{number // 5}")
         await Runner.run(agent, f"Where is my order A-{number}?", run_config=config)
         if number in (traces // 10, traces):
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            print(
-                f"peak memory after {number:,} runs: {peak / (2**20 if sys.platform == 'darwin' else 2**10):.0f} MB"
-            )
+            unit = 2**20 if sys.platform == "darwin" else 2**10
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+            print(f"peak memory after {number:,} runs: {peak:.0f} MB")
 
 
 async def median_ms(page, address, ready):
@@ -59,10 +58,8 @@ async def median_ms(page, address, ready):
 async def main(traces):
     await fill(traces)
     store = TraceStore()
-    status = store.status()
-    print(
-        f"{store.overview().traces:,} traces in {status.bytes / 1e6:.0f} MB, {status.dropped} spans dropped"
-    )
+    status, stored = store.status(), store.overview().traces
+    print(f"{stored:,} traces in {status.bytes / 1e6:.0f} MB, {status.dropped} spans dropped")
     oldest = store.traces(conversation="customer-0")[-1].trace_id
     pages = {
         "list": ("/traces", ".traces"),

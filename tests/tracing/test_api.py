@@ -113,6 +113,20 @@ def test_the_environment_turns_tracing_off_and_the_program_overrules_it(provider
     assert trace("w").export()["workflow_name"] == "w"
 
 
+def test_a_provider_may_bring_its_own_clock_and_ids(provider):
+    class Frozen(tracing.DefaultTraceProvider):
+        def time_iso(self):
+            return "2020-01-02T03:04:05.678901+00:00"
+
+        def gen_span_id(self):
+            return "span_1"
+
+    tracing.set_trace_provider(Frozen())
+    with trace("w"), custom_span("c") as span:
+        pass
+    assert (span.span_id, span.ended_at) == ("span_1", "2020-01-02T03:04:05.678901+00:00")
+
+
 def test_an_explicit_parent_wins_over_the_current_one(heard):
     with trace("w") as whole, custom_span("outer") as outer:
         assert custom_span("c", parent=whole).parent_id is None
@@ -182,6 +196,16 @@ def test_private_values_are_masked_in_any_shape(heard, store, data):
         assert "[masked]" in kept
         assert '12"34' not in kept and "77881234" not in kept
     assert repr(data) == before
+
+
+def test_a_tools_result_is_masked_as_it_is_exported(heard):
+    def run():
+        current_privacy.set(Privacy(lambda text: text.replace("secret", "[masked]")))
+        with trace("w"), tracing.function_span("f", output={"token": b"secret"}):
+            pass
+
+    contextvars.copy_context().run(run)
+    assert heard.spans[0]["span_data"]["output"] == "{'token': b'[masked]'}"
 
 
 def test_withheld_content_reaches_no_processor(heard):

@@ -137,7 +137,13 @@ async def test_filters_and_search(store):
         found(search="process_refund") == found(search=store.trace("last").trace_id) == ["The ket"]
     )
     assert found(conversation="web-2291") == ["The ket", "Where i", "Hello, "]
-    assert found(search="%") == found(search="' OR 1=1 --") == found(agent="Tri") == []
+    assert (
+        found(search="ace_")
+        == found(search="%")
+        == found(search="' OR 1=1 --")
+        == found(agent="Tri")
+        == []
+    )
     assert found(limit=2) + found(before=store.traces()[1].started_at) == found()
 
 
@@ -215,7 +221,7 @@ async def test_a_failed_model_call_is_kept(store):
     with pytest.raises(RuntimeError):
         await Desk().ask("hi", RuntimeError("overloaded"))
     [failed] = [step for step in store.steps("last") if step.kind == "model"]
-    assert failed.error and store.trace("last").status == "error"
+    assert not failed.data["answered"] and store.trace("last").status == "error"
     assert store.model_call("last", 0).input[0]["content"] == "hi"
 
 
@@ -234,6 +240,25 @@ def test_spans_of_ones_own_keep_odd_values(store):
     assert everything.data["data"]["object"] == "a" and everything.data["data"]["huge"] == 2**80
     assert own.data["input"][0]["content"] == "own call"
     assert (store.trace("last").name, store.trace("last").group_id) == ("odd \ufffd", "7")
+
+
+async def test_a_lone_surrogate_anywhere_in_a_run_is_replaced(store):
+    @function_tool
+    def odd() -> str:
+        return "茶\ud800"
+
+    model = ScriptedModel([call("odd"), say("茶\ud800")])
+    agent = Agent("茶\ud800", instructions="茶\ud800", tools=[odd], model=model)
+    await Runner.run(agent, "茶\ud800")
+    summary, last = store.trace("last"), store.model_call("last", 1)
+    texts = (
+        summary.input,
+        summary.output,
+        *summary.path,
+        last.instructions,
+        last.input[-1]["output"],
+    )
+    assert set(texts) == {"茶\ufffd"}
 
 
 async def test_private_values_and_the_context_stay_off_the_disk(store):

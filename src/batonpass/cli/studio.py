@@ -16,9 +16,8 @@ from batonpass.tracing.store import TraceStore
 @click.command("studio")
 @click.argument("trace_id", required=False)
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, any free one.")
-@click.option(
-    "--open/--no-open", "launch", default=True, help="Open a browser, or only print the address."
-)
+# Off by default, as other users of the machine can read the token in a browser's command line.
+@click.option("--open/--no-open", "launch", help="Also open the address in a browser.")
 def command(trace_id: str | None, port: int, launch: bool) -> None:
     """Browse traces in a local web app.
 

@@ -148,7 +148,8 @@ def _label(step: Step, calls: list[StoredModelCall]) -> Text:
     facts = "unfinished" if step.ended_at is None else duration(step.ended_at - step.started_at)
     if step.kind == "model":
         kind = f"call {step.data['call'] + 1} "
-        facts += f" · {step.input_tokens:,} in, {step.output_tokens:,} out"
+        tokens = f"{step.input_tokens:,} in, {step.output_tokens:,} out"
+        facts += f" · {tokens if step.data['answered'] else 'no answer'}"
         answers = [text_of(item) for item in calls[step.data["call"]].output if item.get("role")]
         lines += [brief(answer) for answer in answers if answer]
     elif step.kind == "function":

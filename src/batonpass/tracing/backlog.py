@@ -13,6 +13,9 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+EXIT_SECONDS = 5.0
+"""How long an exiting process goes on beginning batches, should their destination be stuck."""
+
 
 class Backlog(Generic[T]):
     """Hands items to `handle` in order, within `delay` seconds, one batch at a time.

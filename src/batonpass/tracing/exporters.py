@@ -9,7 +9,7 @@ from typing import Any
 
 from batonpass.base import jsonio
 from batonpass.base.log import logger
-from batonpass.tracing.backlog import Backlog
+from batonpass.tracing.backlog import EXIT_SECONDS, Backlog
 from batonpass.tracing.processors import TracingProcessor
 from batonpass.tracing.redaction import plain
 from batonpass.tracing.spans import Span
@@ -61,8 +61,8 @@ class BatchTraceProcessor(TracingProcessor):
         self._put(span)
 
     def shutdown(self, timeout: float | None = None) -> None:
-        """Exports what is queued, beginning no batch after `timeout` seconds."""
-        self._backlog.flush(timeout)
+        """Exports what is queued, beginning no batch after `timeout` seconds (5 by default)."""
+        self._backlog.flush(EXIT_SECONDS if timeout is None else timeout)
 
     def force_flush(self) -> None:
         self._backlog.flush()

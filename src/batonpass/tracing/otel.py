@@ -12,7 +12,7 @@ from batonpass.history.items import Item, text_of
 from batonpass.tracing.processors import RecordProcessor
 from batonpass.tracing.records import ModelCallRecord, Record, RunRecord
 from batonpass.tracing.redaction import masked, plain
-from batonpass.tracing.span_data import AgentSpanData, FunctionSpanData
+from batonpass.tracing.span_data import MODEL_KINDS, AgentSpanData, FunctionSpanData
 from batonpass.tracing.spans import Span
 from batonpass.tracing.traces import Trace
 
@@ -23,7 +23,7 @@ with needs_extra("otel", "OpenTelemetryProcessor"):
 # Where the conventions' name for a provider is not ours.
 _PROVIDERS = {"azure": "azure.ai.openai", "gemini": "gcp.gemini"}
 # The conventions have no such steps; a model call is made from its record, which says more.
-_LEFT_OUT = ("task", "turn", "generation", "response")
+_LEFT_OUT = ("task", "turn", *MODEL_KINDS)
 
 
 class OpenTelemetryProcessor(RecordProcessor):
@@ -77,7 +77,7 @@ class OpenTelemetryProcessor(RecordProcessor):
         if token := self._tokens.pop(span.span_id, None):
             otel_context.detach(token)
         mirror = self._mirrors.pop(span.span_id, None)
-        if not mirror or span.span_data.type in ("generation", "response"):
+        if not mirror or span.span_data.type in MODEL_KINDS:
             return
         if span.error:
             _fail(mirror, span.error["message"])
@@ -146,7 +146,7 @@ class OpenTelemetryProcessor(RecordProcessor):
             **_usage(call),
             **(_content(call) if self._capture_content else {}),
         }
-        parent = self._mirror_of(span and span.span_id, trace.trace_id)
+        parent = self._mirror_of(span.span_id if span else None, trace.trace_id)
         if span and span.span_data.type in ("agent", "turn"):
             parent.set_attributes(_gen_ai(provider))  # an agent's span requires it too
         mirror = self._tracer.start_span(
@@ -213,6 +213,7 @@ def _content(call: ModelCallRecord) -> dict[str, Any]:
 
 def _message(item: Item) -> dict[str, Any]:
     role = item.get("role", "assistant")
+    part: dict[str, Any]
     match item.get("type", "message"):
         case "message":
             part = {"type": "text", "content": text_of(item)}

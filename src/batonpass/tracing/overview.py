@@ -46,12 +46,12 @@ class Overview:
     agents: list[AgentTotals]
     handoffs: list[HandoffTotals]
     periods: list[Period]
-    """Equal stretches of time, up to now."""
+    """Equal stretches of the time asked for, or else of that which the traces cover."""
 
 
 def overview(database: sqlite3.Connection, since: float) -> Overview:
-    traces, errors, tripwires, first = database.execute(
-        "SELECT count(*), count(error), count(tripwire), min(started_at)"
+    traces, errors, tripwires, first, last = database.execute(
+        "SELECT count(*), count(error), count(tripwire), min(started_at), max(ended_at)"
         " FROM traces WHERE started_at >= ?",
         (since,),
     ).fetchone()
@@ -76,7 +76,7 @@ def overview(database: sqlite3.Connection, since: float) -> Overview:
         p95,
         [AgentTotals(*row) for row in agents],
         _handoffs(database, since),
-        _periods(database, since or first) if traces else [],
+        _periods(database, since or first, time.time() if since else last) if traces else [],
     )
 
 
@@ -102,8 +102,8 @@ def _handoffs(database: sqlite3.Connection, since: float) -> list[HandoffTotals]
     return sorted(totals.values(), key=lambda edge: -edge.count)
 
 
-def _periods(database: sqlite3.Connection, start: float) -> list[Period]:
-    width = max(time.time() - start, 1) / _BUCKETS
+def _periods(database: sqlite3.Connection, start: float, end: float) -> list[Period]:
+    width = max(end - start, 1) / _BUCKETS
     periods = [Period(start + index * width) for index in range(_BUCKETS)]
     rows = database.execute(
         "SELECT min(CAST((started_at - ?1) / ?2 AS INTEGER), ?3), count(*), count(error)"

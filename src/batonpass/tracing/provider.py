@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import atexit
 import os
+import random
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -14,8 +17,13 @@ from batonpass.tracing.exporters import BackendSpanExporter, BatchTraceProcessor
 from batonpass.tracing.local.processor import default_processor
 from batonpass.tracing.processors import SynchronousMultiTracingProcessor, TracingProcessor
 from batonpass.tracing.scope import current_span, current_trace
-from batonpass.tracing.spans import NoOpSpan, Span, SpanImpl, TSpanData, time_iso
+from batonpass.tracing.spans import NoOpSpan, Span, SpanImpl, TSpanData, to_iso
 from batonpass.tracing.traces import NoOpTrace, Trace, TraceImpl, TracingConfig
+
+# Quicker than a system call for each span, and out of reach of the program's `random.seed`.
+_span_ids = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_span_ids.seed)
 
 
 class TraceProvider(ABC):
@@ -46,13 +54,13 @@ class TraceProvider(ABC):
         return current_span.get()
 
     def time_iso(self) -> str:
-        return time_iso()
+        return to_iso(time.time())
 
     def gen_trace_id(self) -> str:
         return f"trace_{os.urandom(16).hex()}"
 
     def gen_span_id(self) -> str:
-        return f"span_{os.urandom(12).hex()}"
+        return f"span_{_span_ids.getrandbits(96):024x}"
 
     def gen_group_id(self) -> str:
         return f"group_{os.urandom(12).hex()}"
@@ -90,6 +98,12 @@ class DefaultTraceProvider(TraceProvider):
     def __init__(self) -> None:
         self._processors = SynchronousMultiTracingProcessor()
         self._disabled: bool | None = None
+        # Writing out a time costs more than the rest of a span, so it waits until it is read.
+        own_clock = type(self).time_iso is not TraceProvider.time_iso
+        self._clock = self._parsed_time if own_clock else time.time
+
+    def _parsed_time(self) -> float:
+        return datetime.fromisoformat(self.time_iso()).timestamp()
 
     def register_processor(self, processor: TracingProcessor) -> None:
         self._processors.add_tracing_processor(processor)
@@ -136,7 +150,7 @@ class DefaultTraceProvider(TraceProvider):
         parent = parent or self._current_parent()
         if disabled or self._disabled or parent is None or parent.trace_id == NoOpTrace.trace_id:
             return NoOpSpan(span_data)
-        if isinstance(parent, Span):
+        if type(parent) is SpanImpl or isinstance(parent, Span):  # the first test is quicker
             parent_id, parent_type = parent.span_id, parent.span_data.type
             metadata = parent.trace_metadata
         else:
@@ -149,8 +163,8 @@ class DefaultTraceProvider(TraceProvider):
             span_data,
             parent.tracing_api_key,
             metadata,
-            parent_type=parent_type,
-            clock=self.time_iso,
+            parent_type,
+            self._clock,
         )
 
     def _current_parent(self) -> Trace | Span[Any] | None:

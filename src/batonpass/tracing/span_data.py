@@ -12,6 +12,8 @@ from batonpass.base.openai_types import to_response
 if TYPE_CHECKING:
     from openai.types.responses import Response
 
+MODEL_KINDS = ("generation", "response")
+
 
 class SpanData(ABC):
     """The part of a span that depends on its kind."""

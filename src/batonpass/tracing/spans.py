@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import Token
@@ -27,8 +28,8 @@ class SpanError(TypedDict):
     data: dict[str, Any] | None
 
 
-def time_iso() -> str:
-    return datetime.now(UTC).isoformat()
+def to_iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
 class Span(ABC, Generic[TSpanData]):
@@ -42,13 +43,22 @@ class Span(ABC, Generic[TSpanData]):
     """The kind of the parent span."""
     call_id: str | None = None
     """The model's call that a function span answers."""
-    started_at: str | None = None
-    ended_at: str | None = None
+    start_time: float | None = None
+    """With `end_time`, in seconds since the epoch."""
+    end_time: float | None = None
     error: SpanError | None = None
     tracing_api_key: str | None = None
     trace_metadata: dict[str, Any] | None = None
 
     _token: Token[Span[Any] | None] | None = None
+
+    @property
+    def started_at(self) -> str | None:
+        return None if self.start_time is None else to_iso(self.start_time)
+
+    @property
+    def ended_at(self) -> str | None:
+        return None if self.end_time is None else to_iso(self.end_time)
 
     def start(self, mark_as_current: bool = False) -> None:
         """Starts the clock. With `mark_as_current`, new spans become this one's children."""
@@ -104,9 +114,8 @@ class SpanImpl(Span[TSpanData]):
         span_data: TSpanData,
         tracing_api_key: str | None,
         trace_metadata: dict[str, Any] | None = None,
-        *,
         parent_type: str | None = None,
-        clock: Callable[[], str] = time_iso,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self.trace_id = trace_id
         self.span_id = span_id
@@ -120,21 +129,21 @@ class SpanImpl(Span[TSpanData]):
         self._privacy = current_privacy.get()
 
     def start(self, mark_as_current: bool = False) -> None:
-        if self.started_at is not None:
+        if self.start_time is not None:
             logger.warning("Span %s was started twice.", self.span_id)
             return
-        self.started_at = self._clock()
+        self.start_time = self._clock()
         self.processor.on_span_start(self)
         super().start(mark_as_current)
 
     def finish(self, reset_current: bool = False) -> None:
-        if self.ended_at is not None:
+        if self.end_time is not None:
             logger.warning("Span %s was finished twice.", self.span_id)
             return
         if privacy := current_privacy.get() or self._privacy:
             self.error = redact(self.span_data, self.error, privacy)
             self._privacy = None  # a queued span must not keep the run's context alive
-        self.ended_at = self._clock()
+        self.end_time = self._clock()
         self.processor.on_span_end(self)
         super().finish(reset_current)
 

@@ -94,7 +94,7 @@ class TraceStore:
         in the first 1,000 characters of its question or answer.
         """
         tests: list[tuple[str, Any]] = [("started_at < ?", before)]
-        tests += [("instr(words || lower(trace_id), ?)", word) for word in _words(search)]
+        tests += [(_containing(word), word) for word in _words(search)]
         if agent is not None:
             tests.append(("EXISTS (SELECT 1 FROM agents WHERE trace = id AND agent = ?)", agent))
         if conversation is not None:
@@ -262,6 +262,11 @@ class TraceStore:
         raise TraceNotFound(
             f"There is no trace {trace_id!r} in {self.path}. `batonpass traces list` shows the ids."
         )
+
+
+def _containing(word: str) -> str:
+    # A short word would be found in ids by chance.
+    return "instr(words || lower(trace_id), ?)" if len(word) >= 8 else "instr(words, ?)"
 
 
 def _words(search: str) -> list[str]:

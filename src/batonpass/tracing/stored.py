@@ -17,6 +17,7 @@ from batonpass.tracing.local.entries import (
     SpanEntry,
 )
 from batonpass.tracing.local.history import Chain
+from batonpass.tracing.span_data import MODEL_KINDS
 
 Status: TypeAlias = Literal["ok", "error", "tripwire", "running", "unfinished"]
 Blocks: TypeAlias = Callable[[str], Any]
@@ -183,7 +184,7 @@ def _place_call(
     index: int, call: CallEntry, siblings: list[Step], children: dict[str | None, list[Step]]
 ) -> None:
     """Puts the call in the place of the spans that the model opened, one for each attempt."""
-    data = {"call": index, "agent": call.agent}
+    data = {"call": index, "agent": call.agent, "answered": call.usage is not None}
     step = Step(f"call_{index}", "model", call.model, call.started_at, call.ended_at, data)
     for attempt in [each for each in siblings if _is_attempt(each, call)]:
         siblings.remove(attempt)
@@ -193,15 +194,11 @@ def _place_call(
         step.error = None
         step.input_tokens = call.usage["input_tokens"]
         step.output_tokens = call.usage["output_tokens"]
-    else:
-        step.error = step.error or {"message": "The call failed or was cancelled", "data": None}
     siblings.append(step)
 
 
 def _is_attempt(step: Step, call: CallEntry) -> bool:
-    slack = 1e-5  # spans' times are rounded to microseconds
-    during = call.started_at - slack <= step.started_at <= call.ended_at + slack
-    return during and step.kind in ("generation", "response")
+    return step.kind in MODEL_KINDS and call.started_at <= step.started_at <= call.ended_at
 
 
 def _handoff_of(entry: FilterEntry, spans: dict[str, SpanEntry]) -> SpanEntry | None:

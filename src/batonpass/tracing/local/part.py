@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,7 +24,7 @@ from batonpass.tracing.records import HandoffRecord, ModelCallRecord, RunRecord
 from batonpass.tracing.redaction import masked
 
 _PREVIEW_CHARS = 300
-SEARCHED_CHARS = 2000
+_SEARCHED_MESSAGE_CHARS = 1000
 _RUNS_REMEMBERED = 64  # in one trace; forgetting one only costs storing its history again
 
 
@@ -54,7 +54,7 @@ class Part:
         self.entries: list[Entry] = []
         self.blocks: set[str] = set()
         self.edge: TraceEdge | None = None
-        self.started_at, self.ended_at = math.inf, 0.0
+        self.started_at, self.ended_at = time.time(), 0.0
         self.error: str | None = None
         self.tripwire: str | None = None
         self.input: str | None = None
@@ -69,7 +69,7 @@ class Part:
         if type(event) is SpanEntry:
             self._add_span(event)
         elif type(event) is SpanBegan:
-            if event.span.ended_at is None:  # shows what a slow or killed run was doing
+            if event.span.end_time is None:  # shows what a slow or killed run was doing
                 self._privacy = event.privacy
                 entry = begun_entry(event.span)
                 entry.name = self._masked(entry.name)
@@ -144,10 +144,10 @@ class Part:
                 self._history(run.chain, call.origins, call.input),
                 call.held,
                 call.previous_response_id,
-                self._masked(call.exposure and call.exposure()),
+                self._masked(_exposure(call)),
                 self._masked(call.output),
                 call.response_id,
-                call.usage and call.usage.token_counts(),
+                call.usage.token_counts() if call.usage else None,
             )
         )
         run.chain.answer(call.output)
@@ -191,10 +191,17 @@ class Part:
         for item in reversed(items):
             if item.get("role") == role:
                 text: str = self._masked(text_of(item))
-                self.words.append(text[: SEARCHED_CHARS // 2])
+                self.words.append(text[:_SEARCHED_MESSAGE_CHARS])
                 return _preview(text)
         return ""
 
 
 def _preview(text: str) -> str:
     return text if len(text) <= _PREVIEW_CHARS else text[:_PREVIEW_CHARS] + "…"
+
+
+def _exposure(call: ModelCallRecord) -> dict[str, list[str]] | None:
+    try:
+        return call.exposure() if call.exposure else None
+    except RuntimeError:  # the run changed a dict of its context as this thread was reading it
+        return None

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from batonpass.base.errors import UserError
 from batonpass.base.log import logger
 from batonpass.base.privacy import current_privacy
-from batonpass.tracing.backlog import Backlog
+from batonpass.tracing.backlog import EXIT_SECONDS, Backlog
 from batonpass.tracing.local.entries import SpanEntry
 from batonpass.tracing.local.events import Event, Recorded, SpanBegan, TraceEdge, ended_entry
 from batonpass.tracing.processors import RecordProcessor
@@ -54,7 +54,7 @@ class LocalTraceProcessor(RecordProcessor):
             self._write,
             capacity=max_queue_size,
             batch_size=4096,
-            hurry_at=2048,
+            hurry_at=1024,
             delay=0.25,
             release=self._close,
         )
@@ -72,14 +72,15 @@ class LocalTraceProcessor(RecordProcessor):
         self._put((span.trace_id, ended_entry(span)))
 
     def on_record(self, record: Record, trace: Trace, span: Span[Any] | None) -> None:
-        self._put((trace.trace_id, Recorded(record, span and span.span_id, current_privacy.get())))
+        span_id = span.span_id if span else None
+        self._put((trace.trace_id, Recorded(record, span_id, current_privacy.get())))
 
     def force_flush(self) -> None:
         self._backlog.flush()
 
     def shutdown(self) -> None:
         with self._backlog.handling:
-            self._backlog.flush()
+            self._backlog.flush(EXIT_SECONDS)
             self._close()
 
     def _put(self, event: Event) -> None:

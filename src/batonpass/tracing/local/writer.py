@@ -19,8 +19,9 @@ from batonpass.tracing.local import retention
 from batonpass.tracing.local.database import connect, transaction
 from batonpass.tracing.local.events import Event
 from batonpass.tracing.local.history import digest_of, encode
-from batonpass.tracing.local.part import SEARCHED_CHARS, Part, RunMemory
+from batonpass.tracing.local.part import Part, RunMemory
 
+_SUMMARY_CHARS = 4000  # of path and of words, however long a trace goes on
 _ROWS_PER_STATEMENT = 1000  # SQLite takes 32,766 parameters
 _TRACES_REMEMBERED = 4096  # in case some are never finished
 _PRUNE_SECONDS = 0.05  # at a time, so that exiting stays quick
@@ -43,10 +44,10 @@ INSERT INTO traces (
     group_id = coalesce(excluded.group_id, group_id),
     session_id = coalesce(session_id, excluded.session_id),
     metadata = coalesce(excluded.metadata, metadata),
-    path = iif(length(path) < {SEARCHED_CHARS}, path || excluded.path, path),
+    path = iif(length(path) < {_SUMMARY_CHARS}, path || excluded.path, path),
     input = coalesce(input, excluded.input),
     output = coalesce(excluded.output, output),
-    words = substr(words || excluded.words, 1, {SEARCHED_CHARS})
+    words = substr(words || excluded.words, 1, {_SUMMARY_CHARS})
 """
 _OF_TRACE = "FROM (VALUES {}) CROSS JOIN traces WHERE trace_id = column1"
 _ADD_PARTS = f"INSERT INTO parts (trace, blocks, entries) SELECT id, column2, column3 {_OF_TRACE}"
@@ -94,6 +95,8 @@ class Writer:
             self._runs.clear()  # later calls must not build on history that was not stored
             self.close()
             raise
+        for *_, body in *statements[_ADD_PARTS], *statements[_ADD_BLOCKS]:
+            self._bytes_since_prune += len(body)
 
     def prune(self, max_age_days: float, max_mb: float) -> None:
         """Does some of the deleting that the limits call for, if it is time to look."""
@@ -138,39 +141,35 @@ class Writer:
         while len(self._runs) > _TRACES_REMEMBERED:
             del self._runs[next(iter(self._runs))]
 
-        statements = _rows(parts)
-        uses = Counter(chain.from_iterable(part.blocks for part in parts.values()))
-        statements[_ADD_BLOCKS] = [(digest, uses[digest], body) for body, digest in digests.items()]
-        for row in *statements[_ADD_PARTS], *statements[_ADD_BLOCKS]:
-            self._bytes_since_prune += len(row[2])
-        return statements
+        # A part that only saw spans begin, which have ended since, has nothing to say.
+        return _rows([each for each in parts.items() if each[1].entries or each[1].edge], digests)
 
 
-def _rows(parts: dict[str, Part]) -> dict[str, list[Any]]:
-    # A part that only saw spans begin, which have ended since, has nothing to say.
-    stored = [(key, part) for key, part in parts.items() if part.entries or part.edge]
+def _rows(parts: list[tuple[str, Part]], digests: dict[bytes, str]) -> dict[str, list[Any]]:
+    uses = Counter(chain.from_iterable(part.blocks for _, part in parts))
     return {
-        _ADD_TRACES: [_summary(key, part) for key, part in stored],
-        _ADD_PARTS: [(key, " ".join(part.blocks), encode(part.entries)) for key, part in stored],
+        _ADD_TRACES: [_summary(key, part) for key, part in parts],
+        _ADD_PARTS: [(key, " ".join(part.blocks), encode(part.entries)) for key, part in parts],
+        _ADD_BLOCKS: [(key, uses[key], body) for body, key in digests.items() if key in uses],
         _ADD_AGENTS: [
             (key, agent, spent.calls, spent.input_tokens, spent.output_tokens, spent.seconds)
-            for key, part in stored
+            for key, part in parts
             for agent, spent in part.agents.items()
         ],
-        _ADD_HANDOFFS: [(key, *handoff) for key, part in stored for handoff in part.handoffs],
-        _ADD_SESSIONS: [(key, session) for key, part in stored for session in part.sessions],
+        _ADD_HANDOFFS: [(key, *handoff) for key, part in parts for handoff in part.handoffs],
+        _ADD_SESSIONS: [(key, session) for key, part in parts for session in part.sessions],
     }
 
 
 def _summary(trace_id: str, part: Part) -> tuple[Any, ...]:
     edge, spent = part.edge, part.agents.values()
     metadata = encode(edge.metadata).decode() if edge and edge.metadata else None
-    labels = [edge.name, edge.group_id, metadata] if edge and edge.running is False else []
-    words = " ".join(filter(None, [*part.sessions, *part.words, *part.path, part.error, *labels]))
+    labels = [edge.name, edge.group_id, metadata] if edge else []
+    words = " ".join(filter(None, [*labels, *part.sessions, *part.path, part.error, *part.words]))
     return (
         trace_id,
-        min(part.started_at, time.time()),
-        part.ended_at or time.time(),
+        part.started_at,
+        part.ended_at,
         edge and edge.running,
         part.error,
         part.tripwire,
@@ -184,7 +183,7 @@ def _summary(trace_id: str, part: Part) -> tuple[Any, ...]:
         "".join(jsonio.encode_text(agent) + "," for agent in part.path[:100]),
         part.input,
         part.output,
-        words[:SEARCHED_CHARS].casefold().replace("\0", " ") + " ",
+        words[:_SUMMARY_CHARS].casefold().replace("\0", " ") + " ",
     )
 
 

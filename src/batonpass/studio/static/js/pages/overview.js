@@ -110,8 +110,9 @@ function activity(periods) {
     h("div.columns", periods.map(column)),
     h(
       "div.times",
-      [0, periods.length / 2].map((index) => h("span", moment(periods[index].started_at))),
-      h("span", "now"),
+      [0, periods.length / 2, periods.length - 1].map((index) =>
+        h("span", moment(periods[index].started_at)),
+      ),
     ),
   );
 }

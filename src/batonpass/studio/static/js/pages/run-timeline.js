@@ -59,6 +59,8 @@ function row(trace, step, total, select) {
 
 function flag({ data, error }) {
   if (data.triggered) return h("span.chip.warning", "tripped");
+  if (/tripwire/i.test(error?.message)) return h("span.chip.warning", "stopped");
   if (error) return h("span.chip.danger", "error");
+  if (data.answered === false) return h("span.chip", "no answer");
   return data.dropped?.length > 0 && h("span.chip.warning", `${data.dropped.length} dropped`);
 }
