@@ -41,7 +41,8 @@ asyncio.run(main(*sys.argv[1:]))
 
 def start_writer(url, name, batches, size):
     command = [sys.executable, "-c", WRITER, url, name, str(batches), str(size)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen(command, bufsize=0, **pipes)
 
 
 def whole_batches(items):
@@ -58,9 +59,7 @@ async def test_eight_processes_lose_and_tear_nothing(url, open_id):
     writers = [start_writer(url, f"p{n}", 25, 5000) for n in range(8)]
     for writer in writers:
         writer.stdin.write(b"go\n")
-    for writer in writers:
-        writer.communicate()
-    assert [writer.returncode for writer in writers] == [0] * 8
+    assert "".join(writer.communicate()[1].decode() for writer in writers) == ""
     batches = whole_batches(await open_id("s").get_items())
     for name in (f"p{n}" for n in range(8)):
         assert [int(n) for writer, n in batches if writer == name] == list(range(25))

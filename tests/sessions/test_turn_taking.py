@@ -97,9 +97,12 @@ async def test_another_process_is_waited_for(open_id, start_holder):
     assert await open_id("s").get_items() == [user("holder"), *exchanges(1)]
 
 
-async def test_a_dead_holders_lease_expires(open_id, start_holder):
-    (await start_holder(lease_seconds=0.3)).kill()
-    await converse(open_id("s"), 0)
+async def test_a_holder_that_died_on_this_machine_is_not_waited_for(open_id, start_holder):
+    holder = await start_holder(lease_seconds=600)
+    holder.kill()
+    await holder.wait()
+    async with held(open_id("s"), wait_seconds=0) as access:
+        await access.write(Batch("key", "A", exchanges(1)))
     assert await open_id("s").get_items() == exchanges(1)
 
 

@@ -13,9 +13,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from batonpass.base import jsonio
 from batonpass.base.errors import UserError
-from batonpass.cli.printing import clock, describe_item
+from batonpass.cli.printing import clock, describe_item, json_option, print_json
 from batonpass.cli.runs import existing_store
 from batonpass.cli.session_options import Database, connect, db_option, describe_undone, key_option
 from batonpass.cli.terminal import printable
@@ -26,7 +25,6 @@ from batonpass.sessions.database import list_sessions
 from batonpass.tracing.store import TraceStore
 
 _id_argument = click.argument("session_id", metavar="ID")
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.group()
@@ -65,13 +63,13 @@ async def _existing(database: Database, session_id: str) -> Conversation:
 
 
 @command.command("list")
-@_json_option
+@json_option
 @_in_database()
 async def list_(database: Database, as_json: bool) -> None:
     """List the sessions, most recently changed first."""
     listings = await list_sessions(database.opener)
     if as_json:
-        click.echo(jsonio.encode([each._asdict() for each in listings]))
+        print_json([each._asdict() for each in listings])
     elif not listings:
         click.echo("There are no sessions.")
     else:
@@ -85,7 +83,7 @@ async def list_(database: Database, as_json: bool) -> None:
 @command.command()
 @_id_argument
 @click.option("--audit", is_flag=True, help="Add undone and blocked items, times and agents.")
-@_json_option
+@json_option
 @key_option
 @_in_database()
 async def show(database: Database, session_id: str, audit: bool, as_json: bool) -> None:
@@ -94,13 +92,13 @@ async def show(database: Database, session_id: str, audit: bool, as_json: bool) 
     if audit:
         entries = await conversation.audit()
         if as_json:
-            click.echo(jsonio.encode([asdict(entry) for entry in entries]))
+            print_json([asdict(entry) for entry in entries])
         else:
             click.echo(printable("\n".join(map(_describe_entry, entries))))
         return
     turns = await conversation.turns()
     if as_json:
-        click.echo(jsonio.encode([{"items": t.items, "tools_run": t.tools_run} for t in turns]))
+        print_json([{"items": t.items, "tools_run": t.tools_run} for t in turns])
         return
     for number, turn in enumerate(turns, 1):
         click.secho(f"Turn {number}", bold=True)
@@ -108,7 +106,8 @@ async def show(database: Database, session_id: str, audit: bool, as_json: bool) 
 
 
 def _describe_entry(entry: AuditEntry) -> str:
-    return f"{clock(entry.time)}  {entry.status:<7}  [{entry.agent or '-'}]  {describe_item(entry.item)}"
+    about = f"{clock(entry.time)}  {entry.status:<7}  [{entry.agent or '-'}]"
+    return f"{about}  {describe_item(entry.item)}"
 
 
 @command.command()

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import random
-import secrets
 import time
 
 from batonpass.base.callbacks import uninterrupted
 from batonpass.base.errors import SessionError
 from batonpass.base.log import logger
+from batonpass.base.processes import has_died, new_holder
 from batonpass.sessions.store import Claim, Store
 
 
@@ -18,7 +17,7 @@ class Lease:
     """A claim that is renewed while this process lives, and so expires when it dies."""
 
     def __init__(self, store: Store, seconds: float) -> None:
-        self.holder = f"process {os.getpid()}/{secrets.token_hex(8)}"
+        self.holder = new_holder()
         self._store, self._seconds = store, seconds
         self._timer: asyncio.TimerHandle | None = None
         self._renewal: asyncio.Task[None] | None = None
@@ -58,7 +57,7 @@ class Lease:
         return claim is not None and claim.holder == self.holder
 
     def _take(self, claim: Claim | None, now: float) -> Claim | None:
-        if claim is None or claim.expires <= now:
+        if claim is None or claim.expires <= now or has_died(claim.holder):
             return Claim(self.holder, now + self._seconds)
         return claim
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from batonpass.base import jsonio
 from batonpass.base.openai_types import to_dict
 from batonpass.history.items import PLACEHOLDER_ID, Item, TResponseInputItem, to_items
-from batonpass.models.defaults import chosen
+from batonpass.models.defaults import default_openai_client
 from batonpass.sessions.session import SessionABC
 from batonpass.sessions.settings import SessionSettings, item_limit, to_session_settings
 
@@ -24,15 +24,9 @@ _MOST_LISTED = 100
 _GIVEN_NEW_IDS = ("message", "function_call", "function_call_output")
 
 
-def _default_client() -> AsyncOpenAI:
-    from openai import AsyncOpenAI
-
-    return chosen.client.client if chosen.client else AsyncOpenAI(api_key=chosen.key)
-
-
 async def start_openai_conversations_session(openai_client: AsyncOpenAI | None = None) -> str:
     """Creates an empty conversation and returns its id."""
-    return (await (openai_client or _default_client()).conversations.create(items=[])).id
+    return (await (openai_client or default_openai_client()).conversations.create(items=[])).id
 
 
 def _storable(items: list[Item]) -> list[Item]:
@@ -60,7 +54,7 @@ class OpenAIConversationsSession(SessionABC):
     ) -> None:
         self.session_settings = to_session_settings(session_settings)
         self._id = conversation_id
-        self._client = openai_client or _default_client()
+        self._client = openai_client or default_openai_client()
         self._creating = asyncio.Lock()
 
     @property
