@@ -63,6 +63,10 @@ $(REFERENCE)/.ready: tests/compat/requirements.txt | $(UV)
 	$(UV) pip install --quiet --python $(REFERENCE)/bin/python --requirements $<
 	@touch $@
 
+.PHONY: soak
+soak: $(DEV) ## Kill and freeze workers under 1,000 runs; needs Postgres installed
+	$(BIN)/python -m tests.durable.soak $(ARGS)
+
 BENCH := .venv-bench
 BENCH_ENVIRONMENTS := driver batonpass openai-agents pydantic-ai agno aiohttp
 BENCH_INSTALL = $(UV) pip install --quiet --compile-bytecode --python $(@D)/bin/python

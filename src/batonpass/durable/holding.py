@@ -30,6 +30,8 @@ Admit: TypeAlias = "Callable[[Execute], Cipher | None]"
 """Makes a run's row or checks the one that it has, and returns its cipher."""
 
 RENEWALS_PER_LEASE = 5
+# The holder of such a run is reading or answering it, or is about to mark it as running.
+_BRIEFLY_HELD = "paused", "answered", "submitted", "finished"
 
 
 class Hold:
@@ -65,7 +67,7 @@ class Hold:
 
         while held := await uninterrupted(self._database.write(claim)):
             first = first or held
-            if held["expires"] != first["expires"]:
+            if held["expires"] != first["expires"] and held["status"] not in _BRIEFLY_HELD:
                 raise self._conflict(f"is being run by {held['holder'].partition('/')[0]}")
             await asyncio.sleep(min(self._seconds / 20, 0.1))
 

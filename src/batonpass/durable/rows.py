@@ -75,18 +75,22 @@ def unseal(text: str, cipher: Cipher | None) -> Any:
     try:
         return jsonio.decode(cipher.decrypt(text.encode()) if cipher else text)
     except ValueError as error:
-        raise UserError(
-            f"The stored run is damaged ({error}). Restore it from an unedited copy."
-        ) from None
+        raise _damaged(error) from None
+
+
+def _damaged(how: object) -> UserError:
+    return UserError(f"The stored run is damaged ({how}). Restore it from an unedited copy.")
 
 
 def read_records(execute: Execute, run: Row, cipher: Cipher | None, start: int = 0) -> list[Record]:
     rows = execute(
-        "SELECT record FROM batonpass_entries WHERE run = :run AND position >= :start "
+        "SELECT position, record FROM batonpass_entries WHERE run = :run AND position >= :start "
         "ORDER BY position",
         run=run["number"],
         start=start,
     )
+    if rows and rows[-1]["position"] != start + len(rows) - 1:
+        raise _damaged("an entry is missing")
     return [unseal(row["record"], cipher) for row in rows]
 
 

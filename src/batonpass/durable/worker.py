@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ from batonpass.durable import rows
 from batonpass.durable.dispatch import Dispatcher, logger
 from batonpass.durable.holding import Hold, Holds
 from batonpass.durable.store import admit, database_at
-from batonpass.run.runner import Runner, RunOptions
+from batonpass.run.runner import Runner
 from batonpass.sessions.access import cipher_of
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Worker:
         *,
         make_context: Callable[[Any], Any] | None,
         make_session: Callable[[str], MaybeAwaitable[Session]] | None,
-        options: RunOptions,
+        options: Mapping[str, Any],
         tries: int,
         lease_seconds: float,
     ) -> None:
@@ -130,9 +130,14 @@ class Worker:
             raise UserError("The run is encrypted, and --session gives no EncryptedSession.")
         request = rows.unseal(run["request"], cipher if run["encrypted"] else None)
         context = await resolved(self._make_context(request["context"]))
-        own: RunOptions = {"context": context, "session": session, "run_id": run["run_id"]}
         result = await Runner.run(
-            self._agent, request["input"], **{**self._options, **own, "store": self}
+            self._agent,
+            request["input"],
+            context=context,
+            session=session,
+            run_id=run["run_id"],
+            store=self,
+            **self._options,
         )
         logger.info("Run %r %s", run["run_id"], "paused" if result.interruptions else "finished")
 
