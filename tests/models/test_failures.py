@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 import logging
+import random
 import socket
 import traceback
 
@@ -14,7 +15,7 @@ import pytest
 from batonpass import Agent, ModelBehaviorError, ModelSettings, ModelTimeoutError, UserError
 from batonpass.base import http
 from batonpass.base import sse as framing
-from tests.models.kit import ADAPTERS, KEY, NO_RETRIES, raw_events, run_plain, run_streamed
+from tests.models.kit import ADAPTERS, KEY, NO_RETRIES, lookup, raw_events, run_plain, run_streamed
 from tests.support.mock_server import Answer, Raw, error, sse
 from tests.support.wire_formats import render
 
@@ -236,6 +237,40 @@ async def test_json_of_the_wrong_shape(server, model, body):
     server.add(Raw(body))
     with pytest.raises(ModelBehaviorError, match="reply"):
         await run_plain(Agent("a", model=model))
+
+
+def slots_in(value):
+    """Each (container, key) at any depth."""
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    )
+    for key in keys:
+        yield value, key
+        yield from slots_in(value[key])
+
+
+async def test_a_reply_with_any_one_value_damaged_ends_well_or_in_a_clear_error(server, model, run):
+    chance = random.Random(7)
+
+    def damaged(request):
+        whole = render(Answer("Checking.", [("lookup", {"id": 7})], "Easy."), request, 1)
+        reply = json.loads(json.dumps(whole))
+        container, key = chance.choice(list(slots_in(reply)))
+        container[key] = chance.choice([None, 3, "x", [], [3], {}, {"x": 3}])
+        if isinstance(reply, dict):
+            return Raw(reply)
+        return sse(*[each if isinstance(each, str) else json.dumps(each) for each in reply])
+
+    server.default = "Done."
+    agent = Agent("a", model=model, tools=[lookup], model_settings=NO_RETRIES)
+    endings = set()
+    for _ in range(60):
+        server.add(damaged)
+        try:
+            endings.add((await run(agent)).final_output)
+        except (ModelBehaviorError, openai.APIError):
+            endings.add("error")
+    assert endings >= {"Done.", "error"}
 
 
 @pytest.mark.parametrize("event", ['{"id": ', "[1]", "null", "[" * 100_000])

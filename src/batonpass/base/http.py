@@ -14,11 +14,12 @@ import sys
 import urllib.request
 from asyncio.sslproto import SSLProtocol
 from collections.abc import AsyncGenerator, Mapping
-from contextvars import ContextVar
-from functools import cache, lru_cache
+from contextvars import Context, ContextVar
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
 from batonpass.base.errors import UserError
@@ -102,7 +103,48 @@ class _LeanTLS(SSLProtocol):
     max_size = 16 * 1024  # one TLS record; asyncio allots each connection sixteen times as much
 
 
+class _Connection(ResponseHandler):
+    """Keeps one timer for the read timeout, where aiohttp would set a new one for every chunk."""
+
+    _due: float | None = None
+    _timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        if hasattr(transport, "max_size"):
+            # Each read allocates this much first. asyncio's 256 KiB comes straight from the kernel.
+            transport.max_size = 64 * 1024
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        super().connection_lost(exc)
+        if self._timer:
+            self._timer.cancel()
+
+    def _reschedule_timeout(self) -> None:
+        if self.read_timeout:
+            self._due = self._loop.time() + self.read_timeout
+            self._timer = self._timer or self._set_timer(self._due)
+
+    def _drop_timeout(self) -> None:
+        self._due = None
+
+    def _set_timer(self, due: float) -> asyncio.TimerHandle:
+        # It outlives the request, so it must not hold on to that run's context variables.
+        return self._loop.call_at(due, self._check_timeout, context=Context())
+
+    def _check_timeout(self) -> None:
+        self._timer = None
+        if self._due and self._due > self._loop.time():
+            self._timer = self._set_timer(self._due)
+        elif self._due:
+            self._on_read_timeout()
+
+
 class _Connector(aiohttp.TCPConnector):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._factory = partial(_Connection, self._loop)
+
     async def _wrap_create_connection(self, *args: Any, **options: Any) -> Any:
         _connections_opened.set(_connections_opened.get() + 1)
         loop = asyncio.get_running_loop()

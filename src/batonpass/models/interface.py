@@ -6,7 +6,7 @@ import enum
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Container
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from batonpass.base.openai_types import to_stream_event
@@ -55,6 +55,8 @@ class ModelRequest:
     """The ids of the run's earlier calls, which `input` may no longer show."""
     repeated: bool = False
     """Set when a retry policy repeats the call, so that the adapter adds no retries to it."""
+    memo: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
+    """Shared by a run's requests, so that an adapter need not convert an item twice."""
 
 
 class LastEvent(dict[str, Any]):

@@ -236,7 +236,9 @@ class _Reader:
 
     def _mend(self, item: Item, unfinished: bool) -> None:
         """Makes a compatible server's item what the run loop expects, or raises."""
-        if item["type"] == "function_call":
+        if item.get("id") is not None:
+            as_text(item["id"])
+        if as_text(item["type"]) == "function_call":
             as_text(item["name"])
             item["call_id"] = as_text(item.get("call_id") or new_call_id())
             if not isinstance(arguments := item.get("arguments") or "", str):
