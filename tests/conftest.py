@@ -4,6 +4,8 @@ import tempfile
 
 import pytest
 
+from batonpass import flush_traces
+
 pytest_plugins = ["tests.support.servers"]
 
 _PROVIDER_PREFIXES = (
@@ -30,4 +32,5 @@ def pytest_configure(config: pytest.Config):
     os.environ["OPENAI_BASE_URL"] = f"http://127.0.0.1:{refusing.getsockname()[1]}/v1"
     home = tempfile.TemporaryDirectory(prefix="batonpass-tests-", ignore_cleanup_errors=True)
     config.add_cleanup(home.cleanup)
+    config.add_cleanup(flush_traces)  # clean-ups run last to first
     os.environ["BATONPASS_HOME"] = home.name

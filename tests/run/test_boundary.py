@@ -186,9 +186,15 @@ class Plain:
         self.key = 424242
 
 
+@dataclass
+class Ledger:
+    accounts: list[Account]
+
+
 @pytest.mark.parametrize(
     ("context", "text", "name"),
     [
+        (Ledger([Account(token=f"t-{n:03}") for n in range(500)]), "t-499", "accounts.499.token"),
         (Login(password=SecretStr("hunter2")), "hunter2", "password"),
         (Plain(), "424242", "key"),
         ({"accounts": [Account(token="王五")]}, "王五", "accounts.0.token"),

@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import random
-from contextlib import suppress
 
 import pytest
 
@@ -15,6 +14,7 @@ from batonpass import (
     Runner,
     SessionSettings,
     SQLiteSession,
+    UserError,
     function_tool,
     handoff,
     remove_all_tools,
@@ -87,8 +87,12 @@ class Chaos:
     async def run(self, input, session):
         run = Runner.run(self.agent, input, session=session, run_config=self.config(), max_turns=6)
         self.task = asyncio.create_task(run)
-        with suppress(asyncio.CancelledError, MaxTurnsExceeded):
+        try:
             return await self.task
+        except (asyncio.CancelledError, MaxTurnsExceeded):
+            return None
+        except UserError as refusal:
+            assert "was undone" in str(refusal)  # a pop took back the paused turn
 
 
 @pytest.mark.parametrize("seed", range(60))

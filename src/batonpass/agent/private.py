@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import islice
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 
 T = TypeVar("T")
@@ -25,6 +26,8 @@ Private: TypeAlias = Annotated[T, _MARK]
 
 SCALARS = (str, bytes, int, float, type(None))
 COLLECTIONS = (list, tuple, set, frozenset)
+# A context may hold a whole table, and it is searched before every request.
+_MAX_UNTYPED_MEMBERS = 100
 
 
 class Field(NamedTuple):
@@ -74,20 +77,27 @@ def fields_of(value: object) -> dict[str, Field] | None:
     return declared_fields(cls)
 
 
-def _is_plain_data(hint: Any) -> bool:
-    """Whether the declared type rules out a record anywhere inside."""
-    if get_origin(hint) is None:
-        return hint in SCALARS or hint in (bool, ...)
-    return bool(get_args(hint)) and all(map(_is_plain_data, get_args(hint)))
+def _holds_private(hint: Any, above: tuple[type, ...] = ()) -> bool | None:
+    """Whether a value of this type has a private field inside; None if only the value can tell."""
+    if get_origin(hint) is not None:
+        inside = [_holds_private(argument, above) for argument in get_args(hint)] or [None]
+    elif hint in (*SCALARS, bool, ...) or hint in above:
+        return False
+    elif isinstance(hint, type) and (fields := declared_fields(hint)) is not None:
+        inside = [f.private or _holds_private(f.hint, (*above, hint)) for f in fields.values()]
+        inside.append(None)  # the value may be of a subclass
+    else:
+        return None
+    return any(inside) or (None if None in inside else False)
 
 
 @lru_cache(maxsize=1024)
-def _worth_visiting(cls: type) -> list[tuple[str, bool]]:
-    return [
-        (name, field.private)
-        for name, field in (declared_fields(cls) or {}).items()
-        if field.private or not _is_plain_data(field.hint)
-    ]
+def _worth_visiting(cls: type) -> list[tuple[str, bool, bool]] | None:
+    """Each field's name, whether it is private, and whether its type promises such a field."""
+    if (fields := declared_fields(cls)) is None:
+        return None
+    found = [(name, f.private, f.private or _holds_private(f.hint)) for name, f in fields.items()]
+    return [(name, private, bool(holds)) for name, private, holds in found if holds is not False]
 
 
 def join(path: str, name: object) -> str:
@@ -98,22 +108,28 @@ def private_fields(context: Any) -> dict[str, Any]:
     """The value of each `Private` field in `context`, by dotted path."""
     found: dict[str, Any] = {}
     seen: set[int] = set()
-    pending = [("", context)]
+    pending = [("", context, True)]
     while pending:
-        path, value = pending.pop()
+        path, value, thorough = pending.pop()
         if isinstance(value, SCALARS) or id(value) in seen:
             continue
         seen.add(id(value))
         cls: type = type(value)
-        if declared_fields(cls) is not None:
-            for name, private in _worth_visiting(cls):
+        if (fields := _worth_visiting(cls)) is not None:
+            for name, private, promised in fields:
                 if private:
                     found[join(path, name)] = getattr(value, name, None)
                 else:
-                    pending.append((join(path, name), getattr(value, name, None)))
+                    pending.append((join(path, name), getattr(value, name, None), promised))
         elif isinstance(value, (dict, *COLLECTIONS)):
-            members = list(value.items() if isinstance(value, dict) else enumerate(value))
-            pending += [(join(path, k), v) for k, v in members if not isinstance(v, SCALARS)]
+            every = value.items() if isinstance(value, dict) else enumerate(value)
+            members = list(islice(every, None if thorough else _MAX_UNTYPED_MEMBERS))
+            promised = thorough and value is not context
+            pending += [
+                (join(path, key), member, promised)
+                for key, member in members
+                if not isinstance(member, SCALARS)
+            ]
     return found
 
 

@@ -86,7 +86,7 @@ class Boundary:
 
         `shown` gives what the model already has from the user, which cannot leak to it.
         """
-        if not self._contexts or not (secrets := self._secrets()):
+        if not (value and self._contexts) or not (secrets := self._secrets()):
             return value
         leaks = _found_in(texts_in(value), secrets)
         if leaks and shown:

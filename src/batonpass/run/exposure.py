@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from batonpass.agent.private import leaves
@@ -15,6 +16,7 @@ from batonpass.run.journal import Journal
 Piece = tuple[str, str]
 """A channel, and a text that went through it."""
 
+_MAX_TRACED_VALUES = 200
 _CHANNELS = {"user": "input", "session": "input", "model": None, "handoff": None}
 
 
@@ -24,13 +26,13 @@ def _pieces(items: Iterable[Item], origins: Iterable[str]) -> Iterator[Piece]:
             yield channel, item.get("arguments") or text_of(item)
 
 
-def _match(context: Any, pieces: Iterable[Piece]) -> dict[str, list[str]]:
+def _match(values: Iterable[tuple[str, Any]], pieces: Iterable[Piece]) -> dict[str, list[str]]:
     by_channel: dict[str, list[str]] = defaultdict(list)
     for channel, text in pieces:
         by_channel[channel].append(text)
     texts = {channel: "\0".join(each) for channel, each in by_channel.items()}
     wanted: dict[str, list[str]] = defaultdict(list)
-    for path, value in leaves(context):
+    for path, value in values:
         wanted[path] += spellings(text_form(value))
     return {
         path: [channel for channel, text in texts.items() if any(each in text for each in forms)]
@@ -42,11 +44,12 @@ def _match(context: Any, pieces: Iterable[Piece]) -> dict[str, list[str]]:
 def request_exposure(
     context: Any, instructions: str | None, items: list[Item], origins: list[str]
 ) -> dict[str, list[str]]:
-    return _match(context, [("instructions", instructions or ""), *_pieces(items, origins)])
+    values = islice(leaves(context), _MAX_TRACED_VALUES)
+    return _match(values, [("instructions", instructions or ""), *_pieces(items, origins)])
 
 
 def run_exposure(context: Any, finished: Journal) -> dict[str, list[str]]:
-    return _match(context, _sent(finished))
+    return _match(leaves(context), _sent(finished))
 
 
 def _sent(finished: Journal) -> Iterator[Piece]:

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
 from batonpass import tracing
-from batonpass.base.errors import AgentsException, BudgetExceeded, ContextLeakError
+from batonpass.base.errors import AgentsException, BudgetExceeded, ContextLeakError, UserError
 from batonpass.base.log import logger
 from batonpass.base.privacy import current_privacy
 from batonpass.run import output, records, spans
@@ -56,6 +56,12 @@ async def _take_hold(run: Run, held: AsyncExitStack) -> None:
     if run.session is not None:
         opening = open_session(run.session, run.config.session_settings, run.context)
         run.access = await held.enter_async_context(opening)
+        stored = [] if run.journal.finished else run.journal.last_saved
+        if stored and await run.access.has_undone(stored):
+            raise UserError(
+                "This run's turn was undone in its session while the run was paused, so it cannot "
+                "go on. Begin a new run."
+            )
     run.journal.on_item = run.stream.item_reported if run.stream else None
     run.start_meters()
 
