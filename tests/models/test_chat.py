@@ -276,6 +276,14 @@ async def test_typed_output_on_a_server_that_cannot_force_a_call(server, agent, 
     assert [body["tool_choice"] for body in server.bodies] == ["required", "auto"]
 
 
+async def test_with_tools_switched_off_the_schema_is_enforced(server, agent):
+    server.add(improvise)
+    await run_plain(agent.clone(output_type=Order, model_settings={"tool_choice": "none"}))
+
+    assert server.bodies[0]["response_format"]["type"] == "json_schema"
+    assert len(server.bodies[0]["tools"]) == 1
+
+
 async def test_the_typed_answer_outranks_text_that_follows_it(server, agent):
     answer = call('{"response": [1]}', "final_output", id="a")
     server.add(sse(chunk(tool_calls=[answer]), chunk("stop", content="There you go.")))
