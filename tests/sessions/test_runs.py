@@ -144,6 +144,17 @@ async def test_an_approval_holds_nobody_up_and_can_be_resumed_later(make, interj
     ]
 
 
+async def test_a_paused_turn_that_was_undone_cannot_be_resumed(make):
+    agent = saying("refund()", "Refunded", tools=[refund])
+    state = (await Runner.run(agent, "Refund", session=make())).to_state()
+    await Conversation(make()).undo()
+    state.approve(state.get_interruptions()[0])
+    with pytest.raises(UserError, match="undone"):
+        await Runner.run(agent, state, session=make())
+    assert len(agent.model.calls) == 1
+    assert await make().get_items() == []
+
+
 @pytest.fixture
 def wordy():
     """An agent whose answer has more events than a stream's queue holds."""

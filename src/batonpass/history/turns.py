@@ -8,6 +8,10 @@ from batonpass.base import jsonio
 from batonpass.history.items import Item, is_user_message, text_of
 from batonpass.history.pairing import call_id_of, is_call, is_result
 
+# What a model reads in place of the result of a call that did not run.
+REJECTED = "Tool execution was not approved."
+IGNORED_HANDOFF = "Multiple handoffs detected, ignoring this one."
+
 
 @dataclass(frozen=True)
 class Turn:
@@ -44,13 +48,10 @@ class Turn:
         return [*names, *self.hidden_tools]
 
 
-_NOT_RUN = ("Tool execution was not approved.", "Multiple handoffs detected, ignoring this one.")
-
-
 def _shows_a_run(result: Item) -> bool:
     output = result.get("output")
     if not isinstance(output, str) or not output.startswith('{"assistant": "'):
-        return output not in _NOT_RUN
+        return output not in (REJECTED, IGNORED_HANDOFF)
     try:
         return list(jsonio.decode(output)) != ["assistant"]  # a handoff's acknowledgement
     except ValueError:
