@@ -223,6 +223,14 @@ async def test_an_answer_cut_short_is_flagged_and_is_never_typed_output():
         await Runner.run(agent.clone(output_type=list[int]), "Q")
 
 
+async def test_a_correction_asks_for_the_answer_alone():
+    model = script("three", '{"response": 3}')
+    agent = Agent("A", model=model, tools=[echo], output_type=int)
+    result = await Runner.run(agent, "Q", run_config=RunConfig(output_retries=1))
+    assert [each.model_settings.tool_choice for each in model.calls] == [None, "none"]
+    assert result.final_output == 3
+
+
 async def test_a_lone_surrogate_is_replaced(monkeypatch):
     @function_tool
     def odd() -> str:

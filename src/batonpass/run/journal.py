@@ -73,7 +73,7 @@ class Journal:
         self.pending_input: list[Item] = []
         self.turn: Turn | None = None
         self.handoffs = self.corrections = 0
-        self.agent_has_responded = False
+        self.awaits_correction = self.agent_has_responded = False
         self.agent_is_under_way = False
         """False after a pause too: start hooks also mark an agent's return from one."""
         self.agents_that_used_tools: set[int] = set()
@@ -198,6 +198,7 @@ class Journal:
     def _responded(self, entry: e.Responded) -> None:
         self.responses.append(entry.response)
         self.agent_has_responded = self.agent_is_under_way = True
+        self.awaits_correction = False
         self.instructions = entry.instructions or self.instructions
         self.turn = turn = Turn(len(self.new_items), entry)
         for item in entry.response.items:
@@ -298,6 +299,7 @@ class Journal:
         self._close(store=entry.correction is None)
         if entry.correction is not None:
             self.corrections += 1
+            self.awaits_correction = True
             self._extend([user_message(entry.correction)], ["model"])
 
     def _dropped(self, entry: e.Dropped) -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from batonpass.run.offer import Offer
     from batonpass.run.run import Run
 
-_NO_SETTINGS = ModelSettings()
+_NO_SETTINGS = vars(ModelSettings())
 
 
 @dataclass(slots=True)
@@ -71,6 +71,7 @@ async def draft_request(run: Run, offer: Offer) -> tuple[Draft, ModelRequest]:
         journal.begun.conversation_id,
         prompt,
         call_ids=journal.calls_made,
+        memo=run.model_memo,
     )
 
 
@@ -83,9 +84,12 @@ def model_tracing(run: Run) -> ModelTracing:
 def _settings(run: Run, model: Model) -> ModelSettings:
     agent = run.agent
     settings = agent.model_settings
-    if settings == _NO_SETTINGS:
+    if vars(settings) == _NO_SETTINGS:
         settings = model.get_default_model_settings() or settings
     settings = settings.resolve(run.config.model_settings)
+    if run.journal.awaits_correction and (agent.tools or agent.handoffs or agent.mcp_servers):
+        # Some servers enforce a schema only where no tool may be called.
+        return replace(settings, tool_choice="none")
     if (choice := settings.tool_choice) is None:
         return settings
     if agent.reset_tool_choice and id(agent) in run.journal.agents_that_used_tools:
