@@ -33,6 +33,10 @@ PYTHONS ?= 3.11 3.13
 check-install: | $(UV) ## Install and use the wheel and a git URL in clean environments
 	$(BIN)/python scripts/check_install.py $(PYTHONS)
 
+.PHONY: docs
+docs: $(DEV) ## Build the manual, with its API reference, in site/
+	$(BIN)/mkdocs build --quiet
+
 # Versions that are already pinned stay, unless ARGS=--upgrade.
 .PHONY: constraints
 constraints: | $(UV) ## Pin the dependencies of pyproject.toml in constraints.txt

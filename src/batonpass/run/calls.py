@@ -12,6 +12,7 @@ from batonpass.base.errors import UserError
 from batonpass.base.log import logger
 from batonpass.base.openai_types import to_output_item
 from batonpass.history.items import Item, call_output
+from batonpass.history.turns import REJECTED
 from batonpass.run.config import ToolErrorFormatterArgs
 from batonpass.run.entries import Asked, Decided, Done, Started
 from batonpass.run.offer import Offer, Option, declared_option
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from batonpass.run.run import Run
     from batonpass.run.turn import Call
 
-_REJECTED = "Tool execution was not approved."
 _OUTCOME_UNKNOWN = "The call was interrupted, and it is not known whether it took effect."
 
 
@@ -60,7 +60,7 @@ async def answer_refused(run: Run, call: Call, verdict: Decided) -> None:
     if text is None and call.attempts:
         text = _OUTCOME_UNKNOWN
     if text is None:
-        text = await _worded(run, call, "approval_rejected", _REJECTED)
+        text = await _worded(run, call, "approval_rejected", REJECTED)
     answer(run, call, text)
 
 

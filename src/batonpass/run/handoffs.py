@@ -16,6 +16,7 @@ from batonpass.base.log import logger
 from batonpass.history.items import call_output, to_items
 from batonpass.history.origins import match_sources
 from batonpass.history.run_items import RunItem, ToolApprovalItem, plain_items
+from batonpass.history.turns import IGNORED_HANDOFF
 from batonpass.run import calls, records, spans
 from batonpass.run.entries import Done, HandedOff
 from batonpass.run.request import guard_injected
@@ -32,7 +33,7 @@ async def hand_off(run: Run, offer: Offer, requested: list[Call]) -> None:
     call, *others = requested
     for other in others:
         if not other.done:
-            calls.answer(run, other, "Multiple handoffs detected, ignoring this one.")
+            calls.answer(run, other, IGNORED_HANDOFF)
     handoff = calls.find_option(run, offer, call)
     if not isinstance(handoff, Handoff):
         return await calls.answer_missing(run, call)

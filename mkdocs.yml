@@ -1,0 +1,39 @@
+site_name: batonpass
+strict: true
+validation:
+  anchors: warn
+  omitted_files: warn
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate }
+
+markdown_extensions: [pymdownx.superfences, tables]
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_root_heading: true
+            show_source: false
+            show_signature_annotations: true
+            inherited_members: true
+            merge_init_into_class: true
+            filters: ["!^_"]
+            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
+
+nav:
+  - Begin: [index.md, zh/index.md, migration.md, differences.md]
+  - Build: [running.md, tools.md, mcp.md, context.md, handoffs.md, guardrails.md, approvals.md]
+  - Models: [models.md, local-model.md]
+  - Conversations: [sessions.md, session-stores.md]
+  - Test: [testing.md, evals.md, when-to-split.md]
+  - Operate: [tracing.md, studio.md, durable-runs.md, workers.md, performance.md]
+  - Reference: [api.md, architecture.md]
