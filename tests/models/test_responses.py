@@ -148,3 +148,16 @@ def test_only_one_server_shares_a_chain():
         OpenAIResponsesModel("m", base_url=f"https://{host}.example/v1") for host in "aab"
     )
     assert first.chain_scope == again.chain_scope != other.chain_scope
+
+
+async def test_a_history_that_changes_between_turns_is_sent_as_it_now_is(server):
+    def number_the_question(data):
+        first, *rest = data.model_data.input
+        data.model_data.input = [first | {"content": f"Hi {len(rest)}"}, *rest]
+        return data.model_data
+
+    server.add(Answer("", [("lookup", {"id": 1})]), Answer("", [("lookup", {"id": 2})]), "Done.")
+    config = {"call_model_input_filter": number_the_question}
+    await run_plain(Agent("a", tools=[lookup]), run_config=config)
+
+    assert [body["input"][0]["content"] for body in server.bodies] == ["Hi 0", "Hi 2", "Hi 4"]

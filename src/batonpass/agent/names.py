@@ -6,6 +6,7 @@ transliterate or truncate alike stay distinct, and stay the same in every proces
 
 import re
 import zlib
+from functools import lru_cache
 
 MAX_NAME_LENGTH = 64
 
@@ -29,6 +30,7 @@ def agent_tool_name(agent_name: str) -> str:
     return legal_name(agent_name).replace("-", "_").lower()
 
 
+@lru_cache(maxsize=1024)  # asked for on every turn
 def handoff_tool_name(agent_name: str) -> str:
     """The default name of a handoff: "Refund Agent" gives `transfer_to_refund_agent`."""
     return agent_tool_name(f"transfer_to_{agent_name}")

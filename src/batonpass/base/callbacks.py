@@ -28,12 +28,25 @@ def name_of(callback: Any) -> str:
 
 async def gather(work: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
     """Results in order. On the first failure, cancels the rest and waits for them."""
+    if len(work) == 1:
+        return [await _in_own_task(work[0])]
     tasks = [asyncio.ensure_future(each) for each in work]
     try:
         return await asyncio.gather(*tasks)
     except BaseException:
         await cancel(*tasks)
         raise
+
+
+async def _in_own_task(work: Coroutine[Any, Any, T]) -> T:
+    """What `asyncio.gather` does for one coroutine, in one pass of the event loop less."""
+    caller = asyncio.current_task()
+    assert caller
+    cancellations = caller.cancelling()
+    result = await asyncio.create_task(work)
+    if caller.cancelling() > cancellations:  # `work` swallowed it
+        raise asyncio.CancelledError
+    return result
 
 
 async def cancel(*tasks: asyncio.Future[Any]) -> None:

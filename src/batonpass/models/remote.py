@@ -24,6 +24,7 @@ from batonpass.models.retrying import normalize
 from batonpass.models.switch import check_requests_allowed
 from batonpass.models.vendors import Vendor, vendor_at
 from batonpass.tracing import Span, generation_span
+from batonpass.tracing.recording import is_traced
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -169,7 +170,8 @@ class _Exchange:
         self._model, self._request, self._streams = model, request, stream
         self.call, self.reader = model.prepare(request, stream)
         self.call.may_retry = _may_retry(request)
-        self._span = None if request.tracing.is_disabled() else model.open_span(request, self.call)
+        traced = not request.tracing.is_disabled() and is_traced()
+        self._span = model.open_span(request, self.call) if traced else None
 
     def __enter__(self) -> _Exchange:
         if self._span:

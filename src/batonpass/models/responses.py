@@ -78,7 +78,7 @@ class OpenAIResponsesModel(RemoteModel):
     def prepare(self, request: ModelRequest, stream: bool) -> tuple[Call, Reader]:
         # The items of the process's usual OpenAI server go unmarked, as other programs store them.
         origin = None if defaults.is_openai(self.endpoint.base_url) else self.origin
-        body = {"model": self.model, "input": _input(request.input, origin), **_options(request)}
+        body = {"model": self.model, "input": _input(request, origin), **_options(request)}
         if request.prompt is not None:
             self._defer_to_prompt(body, request)
         if stream:
@@ -175,11 +175,18 @@ def _tool_choice(choice: str | MCPToolChoice, tools: list[Json]) -> str | Json:
     return {"type": "function", "name": choice}
 
 
-def _input(items: list[Item], origin: str | None) -> list[Item]:
+def _input(request: ModelRequest, origin: str | None) -> list[Item]:
+    """Converts only what the run has added since its last request to this server."""
+    items, key = list(request.input), (_input, origin)
+    seen, sent = request.memo.get(key, ([], []))
+    if items[: len(seen)] != seen:
+        seen, sent = [], []
     # An item of two fields is a plain message or a reference, and most of a long history.
-    sent = [item if len(item) == 2 else _sendable(item, origin) for item in items]
+    new = [item if len(item) == 2 else _sendable(item, origin) for item in items[len(seen) :]]
+    sent = sent + new
+    request.memo[key] = items, sent
     if all(sent):
-        return sent  # type: ignore[return-value]
+        return list(sent)
     dropped = {item.get("id") for item, kept in zip(items, sent, strict=True) if not kept}
     return [item for item in sent if item and item.get("approval_request_id", "") not in dropped]
 

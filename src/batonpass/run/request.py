@@ -15,6 +15,7 @@ from batonpass.history.items import Item, to_items
 from batonpass.history.origins import left_out, match_sources
 from batonpass.history.pairing import repair
 from batonpass.models.interface import Model, ModelRequest, ModelTracing
+from batonpass.models.provider import MultiProvider
 from batonpass.run.config import CallModelData, ModelInputData
 
 if TYPE_CHECKING:
@@ -42,9 +43,14 @@ class Draft:
 
 
 def resolve_model(run: Run, model: str | Model | None) -> Model:
-    if model is None or isinstance(model, str):
-        return run.config.model_provider.get_model(model)
-    return model
+    if not (model is None or isinstance(model, str)):
+        return model
+    provider = run.config.model_provider
+    if type(provider) is not MultiProvider or provider.provider_map:
+        return provider.get_model(model)  # a user's own may choose afresh for each call
+    if model not in run.models:
+        run.models[model] = provider.get_model(model)
+    return run.models[model]
 
 
 async def draft_request(run: Run, offer: Offer) -> tuple[Draft, ModelRequest]:

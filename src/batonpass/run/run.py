@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
     from batonpass.agent.hooks import AgentHooks, RunHooks
     from batonpass.base.usage import Usage
+    from batonpass.models.interface import Model
     from batonpass.run.config import RunConfig
     from batonpass.run.error_handlers import RunErrorHandlers
     from batonpass.run.journal import Journal
@@ -64,6 +65,8 @@ class Run:
         self.access: SessionAccess | None = None
         self.recorder: Recorder | None = None
         self.meters: list[Meter] = []
+        self.models: dict[str | None, Model] = {}
+        self.model_memo: dict[object, Any] = {}
         self.trace: Trace | None = None
         self.agent_span: Span[AgentSpanData] | None = None
         self.traces_content = config.trace_include_sensitive_data

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from batonpass import tracing
 from batonpass.base.usage import Usage
+from batonpass.tracing.recording import is_traced
 
 if TYPE_CHECKING:
     from batonpass.run.run import Run
@@ -67,7 +68,7 @@ class _UsageSpan:
 def _has_step_spans(run: Run) -> bool:
     config = run.config
     wanted = not config.tracing or config.tracing.get("include_task_and_turn_spans", True)
-    return bool(wanted) and not config.tracing_disabled
+    return bool(wanted) and not config.tracing_disabled and is_traced()
 
 
 def task_span(run: Run) -> AbstractContextManager[Any]:

@@ -6,7 +6,7 @@ from batonpass.tracing.create import get_current_span, get_current_trace
 from batonpass.tracing.processors import SynchronousMultiTracingProcessor
 from batonpass.tracing.records import Record
 from batonpass.tracing.spans import NoOpSpan, Span, SpanImpl
-from batonpass.tracing.traces import Trace
+from batonpass.tracing.traces import NoOpTrace, Trace
 
 
 def _listeners(
@@ -16,6 +16,12 @@ def _listeners(
     if type(span) is NoOpSpan or type(processor) is not SynchronousMultiTracingProcessor:
         return None
     return processor if processor.record_processors else None
+
+
+def is_traced() -> bool:
+    """Whether a span made now could be kept, and so is worth filling in."""
+    trace = get_current_trace()
+    return trace is not None and type(trace) is not NoOpTrace
 
 
 def is_recording() -> bool:
