@@ -3,7 +3,8 @@
     make bench
     make bench ARGS="tool history --only batonpass aiohttp"
 
-docs/performance.md gives the method.
+It prints tables, and leaves every sample and a chart in build/bench. docs/performance.md gives
+the method.
 """
 
 import argparse
@@ -13,7 +14,8 @@ import resource
 import sys
 import time
 
-from benchmarks.compare.contest import CONTENDERS, ROOT, open_contest
+from benchmarks.compare.chart import draw
+from benchmarks.compare.contest import CONTENDERS, ROOT, Failure, open_contest
 from benchmarks.compare.report import Results, report
 from benchmarks.compare.workloads import WORKLOADS
 
@@ -31,18 +33,22 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no workload is called {unknown[0]}; choose from {', '.join(WORKLOADS)}")
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    arguments.workloads = arguments.workloads or list(WORKLOADS)
     return arguments
 
 
 async def measure(arguments: argparse.Namespace) -> Results:
     results = {}
     async with open_contest() as contest:
-        for name in arguments.workloads or WORKLOADS:
+        for name in arguments.workloads:
             workload, began = WORKLOADS[name], time.monotonic()
             usual = [who for who, each in CONTENDERS.items() if workload.peers or not each.is_peer]
             rounds = arguments.rounds or workload.rounds
-            results[name] = await contest.measure(name, arguments.only or usual, rounds)
-            print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr)
+            try:
+                results[name] = await contest.measure(name, arguments.only or usual, rounds)
+                print(f"{name}: took {time.monotonic() - began:.0f} s", file=sys.stderr)
+            except Failure as failure:
+                print(f"{name}: FAILED. {failure}", file=sys.stderr)
     return results
 
 
@@ -54,6 +60,9 @@ def main() -> None:
     print(report(results))
     OUTPUT.mkdir(parents=True, exist_ok=True)
     (OUTPUT / "samples.json").write_text(json.dumps(results, indent=1))
+    draw(results, OUTPUT / "cpu.svg")
+    if failed := [name for name in arguments.workloads if name not in results]:
+        sys.exit(f"These workloads failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

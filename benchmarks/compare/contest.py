@@ -23,6 +23,10 @@ LONGEST_ROUND_SECONDS = 900
 Sample = dict[str, float]
 
 
+class Failure(Exception):
+    """A contender crashed, gave a wrong answer, or made the wrong number of requests."""
+
+
 class Contender(NamedTuple):
     environment: str
     program: str
@@ -75,7 +79,7 @@ class Contest:
         sample = await _report_of(worker)
         expected = sample["repeats"] * workload.at_once * workload.model_calls
         if mock.requests != expected:
-            raise RuntimeError(f"{name}: {expected} requests were due, and {mock.requests} came.")
+            raise Failure(f"{expected} requests were due, and {mock.requests} came.")
         return sample | {"sent_kb": mock.bytes_received / sample["repeats"] / 1000}
 
     @asynccontextmanager
@@ -119,7 +123,7 @@ class Contest:
 async def _report_of(worker: asyncio.subprocess.Process) -> Sample:
     line = await asyncio.wait_for(worker.stdout.readline(), LONGEST_ROUND_SECONDS)
     if not line:
-        raise RuntimeError("A contender failed; its error is above.")
+        raise Failure("The contender's own error is above.")
     return json.loads(line)
 
 

@@ -6,6 +6,7 @@ itself, to send each streamed event as a chunk of its own without a system call 
 
 import asyncio
 import ssl
+from asyncio.sslproto import SSLProtocol
 from collections.abc import Iterator
 from contextlib import suppress
 from http.client import parse_headers
@@ -16,6 +17,8 @@ from msgspec.json import decode, encode
 
 from benchmarks.compare import shop
 from benchmarks.compare.workloads import WORKLOADS, Workload, answer
+
+SSLProtocol.max_size = 16 * 1024  # asyncio would give each connection 256 KiB
 
 _ids = count()
 _USAGE = {
