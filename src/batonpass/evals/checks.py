@@ -50,7 +50,7 @@ def check_agents(start: Agent[Any], run_config: RunConfig | None = None) -> list
         findings += _idle_guardrails(agents)
     for agent in agents:
         findings += _shared_tool_names(agent)
-        findings += _undescribed(agent)
+        findings += _undescribed(agent, start)
         findings += _missing_prefix(agent)
         findings += _refused_schemas(agent, config)
     return sorted(dict.fromkeys(findings), key=lambda finding: finding.level)
@@ -102,11 +102,11 @@ def _shared_tool_names(agent: Agent[Any]) -> Iterator[Finding]:
             yield Finding("error", "name-collision", agent.name, message)
 
 
-def _undescribed(agent: Agent[Any]) -> Iterator[Finding]:
+def _undescribed(agent: Agent[Any], start: Agent[Any]) -> Iterator[Finding]:
     for way in declared_handoffs(agent):
         usual = way.agent and way.tool_description == Handoff.default_tool_description(way.agent)
         about = way.agent.handoff_description if way.agent and usual else way.tool_description
-        if not (about or "").strip():
+        if way.agent is not start and not (about or "").strip():
             message = "Other agents have only its name to route by. Give it a handoff_description."
             yield Finding("warning", "no-description", way.agent_name, message)
     for tool in agent.tools:

@@ -71,8 +71,9 @@ async def evaluate(
     let_through = names_in(run_tools)
     check_let_through(agent, let_through)
     loaded = load_cases(cases) if isinstance(cases, str | os.PathLike) else cases
-    checked = checked_cases(agent, loaded, context)
-    trial = _Trial(agent, model, let_through, context, run_config or RunConfig(), max_turns)
+    config = run_config or RunConfig()
+    checked = checked_cases(agent, loaded, context, config)
+    trial = _Trial(agent, model, let_through, context, config, max_turns)
     models = await trial.load_models()
 
     entrants = [agent, merge_agents(agent)] if compare_merged else [agent]

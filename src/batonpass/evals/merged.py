@@ -42,7 +42,7 @@ def merge_agents(start: Agent[Any]) -> Agent[Any]:
         instructions=instructions,
         tools=list(tools.values()),
         mcp_servers=list({id(s): s for agent in agents for s in agent.mcp_servers}.values()),
-        mcp_config=next((agent.mcp_config for agent in agents if agent.mcp_servers), {}),
+        mcp_config=next((agent for agent in agents if agent.mcp_servers), start).mcp_config,
         model=first.model,
         model_settings=replace(first.model_settings, tool_choice=choice),
         input_guardrails=list(start.input_guardrails),

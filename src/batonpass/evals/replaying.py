@@ -63,22 +63,15 @@ async def replay(
     player = _Player(trace, let_through)
     path: list[str] = []
     for opening in openings:
-        limit = _turn_limit(trace)
         run, failure = await player.run(
             agents[opening.agent],
             opening.items,
-            {"context": context, "run_config": run_config, "max_turns": limit},
+            {"context": context, "run_config": run_config, "max_turns": trace.turn_limit()},
         )
         path += (seen := observe(run, failure)).path
         if difference := player.difference(opening, seen, is_last=opening is openings[-1]):
             return Replay(trace.id, path, player.played, *difference)
     return Replay(trace.id, path, player.played, None)
-
-
-def _turn_limit(trace: StoredTrace) -> int | None:
-    """The `max_turns` that the run reached, if it did."""
-    details = ((step.error or {}).get("data") or {} for step in trace.steps)
-    return max((each["max_turns"] for each in details if "max_turns" in each), default=None)
 
 
 class _Player(Rehearsal):
@@ -93,20 +86,20 @@ class _Player(Rehearsal):
         return len(self._trace.calls) - len(self._playback.unplayed)
 
     def difference(self, opening: Opening, seen: Observed, is_last: bool) -> tuple[str, str] | None:
-        summary, mismatch = self._trace.summary, self._playback.mismatch
-        if seen.tripwire and seen.tripwire != summary.tripwire:
+        tripped, mismatch = self._trace.tripwire(), self._playback.mismatch
+        if seen.tripwire and seen.tripwire != tripped:
             return f"The guardrail {seen.tripwire} trips now, and did not then.", ""
         if seen.tripwire:  # the call beside it was cancelled, at a point that varies
             return None
         if mismatch:
             return mismatch.summary, mismatch.diff
         unmade = [n for n in self._playback.unplayed if self._call(n).run_key == opening.run_key]
-        if seen.error and (unmade or not (summary.error or self._ran_out)):
+        if seen.error and (unmade or not (self._trace.summary.error or self._ran_out)):
             return f"The run fails now, with {seen.error}", ""
         if unmade:
             return f"The run ends before request {unmade[0]} by {self._call(unmade[0]).agent}.", ""
-        if summary.tripwire and is_last:
-            return f"The guardrail {summary.tripwire} tripped then, and does not now.", ""
+        if tripped and is_last:
+            return f"The guardrail {tripped} tripped then, and does not now.", ""
         return None
 
     def _call(self, number: int) -> StoredModelCall:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from batonpass.base.errors import UserError
 from batonpass.history.items import Item, is_user_message, text_of
 from batonpass.tracing.store import TraceStore
-from batonpass.tracing.stored import StoredModelCall, StoredRun
+from batonpass.tracing.stored import Step, StoredModelCall, StoredRun
+
+# A tool's guardrails have no spans, and show only in the tool's error.
+_TOOL_TRIPWIRE = re.compile(r"Tool input guardrail '(.*)' triggered tripwire")
 
 
 @dataclass
@@ -47,18 +51,40 @@ class StoredTrace:
 
     def tool_results(self) -> dict[str, str | list[Item]]:
         """By call id, each result as the model got it."""
+        returned = {
+            step.data["call_id"]: str(step.data["output"])
+            for step in self.steps
+            if "call_id" in step.data and "output" in step.data
+        }
         shown = {
             item["call_id"]: item["output"]
             for call in self.calls
             for item in call.dropped + call.input
             if item.get("type") == "function_call_output"
         }
+        return returned | shown  # no request shows a result that ended its run
+
+    def tripwire(self) -> str | None:
+        """The guardrail that stopped an outermost run, if one did."""
+        above: list[Step] = []
         for step in self.steps:
-            call_id, output = step.data.get("call_id"), step.data.get("output")
-            # A text is exact; any other value was rendered, which only a later request shows.
-            if call_id and output is not None and (isinstance(output, str) or call_id not in shown):
-                shown[call_id] = str(output)
-        return shown
+            above[step.depth :] = [step]
+            if sum(each.kind == "agent" for each in above) > 1:
+                continue  # its caller may have got over it
+            if step.data.get("triggered"):
+                return step.name
+            if named := _TOOL_TRIPWIRE.fullmatch(str(_details(step).get("error"))):
+                return named[1]
+        return None
+
+    def turn_limit(self) -> int | None:
+        """The `max_turns` that a run reached, if one did."""
+        limits = (_details(step).get("max_turns") for step in self.steps)
+        return max(filter(None, limits), default=None)
+
+
+def _details(step: Step) -> dict[str, Any]:
+    return (step.error or {}).get("data") or {}
 
 
 def _from_session(call: StoredModelCall) -> list[Item]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,24 +15,30 @@ from batonpass.base.errors import UserError
 from batonpass.evals.cases import Case
 from batonpass.evals.contexts import ContextFactory, make_context
 from batonpass.evals.rehearsal import is_open_ended, tool_names
+from batonpass.run.config import RunConfig
 
 _MOST_SHOWN = 10
+_GUARDRAIL_LISTS = (
+    "input_guardrails",
+    "output_guardrails",
+    "tool_input_guardrails",
+    "tool_output_guardrails",
+)
 
 
 def checked_cases(
-    start: Agent[Any], cases: Sequence[Case], context: ContextFactory | None
+    start: Agent[Any], cases: Sequence[Case], context: ContextFactory | None, config: RunConfig
 ) -> list[Case]:
     """The cases, with names spelt as the agents spell them. One error lists what is wrong."""
     if not cases:
         raise UserError("There are no cases to run.")
-    agents = None if is_open_ended(start) else [each.name for each in reachable_agents(start)]
-    tools, checked = tool_names(start), []
+    names, checked = _Names(start, config), []
     places: dict[str, list[str]] = {}
     for number, case in enumerate(cases, 1):
         case = replace(case, source=case.source or f"case {number}")
         try:
             make_context(start, context, case.context)
-            checked.append(_respelt(case, agents, tools))
+            checked.append(names.respelt(case))
         except UserError as error:
             places.setdefault(str(error), []).append(case.source)
     if places:
@@ -43,26 +50,53 @@ def checked_cases(
     return checked
 
 
-def _respelt(case: Case, agents: list[str] | None, tools: set[str] | None) -> Case:
-    def tool(name: str, field: str) -> str:
-        return _known(legal_name(name), tools and sorted(tools), f"{name!r} in {field}", "tools")
+class _Names:
+    """What a case may name. A kind is left out if only running the agents would show it whole."""
 
-    agent, expected = case.expected_agent, case.expected_tools
-    if not (agent or case.expected_tripwire):
-        raise UserError("A case needs expected_agent or expected_tripwire.")
-    return replace(
-        case,
-        expected_agent=agent and _known(agent, agents, f"expected_agent {agent!r}", "agents"),
-        expected_tools=expected and [tool(name, "expected_tools") for name in expected],
-        tool_results={tool(name, "tool_results"): v for name, v in case.tool_results.items()},
-    )
+    def __init__(self, start: Agent[Any], config: RunConfig) -> None:
+        self._known: dict[str, list[str]] = {}
+        if (tools := tool_names(start)) is not None:
+            self._known["tools"] = sorted(tools)
+        if not is_open_ended(start):
+            agents = reachable_agents(start)
+            parts = [part for each in agents for part in (each, *each.tools, *each.mcp_servers)]
+            self._known["agents"] = [agent.name for agent in agents]
+            self._known["guardrails"] = [
+                guardrail.get_name()
+                for owner in (config, *parts)
+                for field in _GUARDRAIL_LISTS
+                for guardrail in getattr(owner, field, None) or ()
+            ]
+
+    def respelt(self, case: Case) -> Case:
+        agent, tools, tripwire = case.expected_agent, case.expected_tools, case.expected_tripwire
+        if not (agent or tripwire):
+            raise UserError("A case needs expected_agent or expected_tripwire.")
+        if isinstance(tripwire, str):
+            what = f"expected_tripwire {tripwire!r}, which is not true or false,"
+            tripwire = self._find("guardrails", tripwire, what)
+        return replace(
+            case,
+            expected_agent=agent and self._find("agents", agent, f"expected_agent {agent!r}"),
+            expected_tools=tools and [self._tool(name, "expected_tools") for name in tools],
+            expected_tripwire=tripwire,
+            tool_results={self._tool(k, "tool_results"): v for k, v in case.tool_results.items()},
+        )
+
+    def _tool(self, name: str, field: str) -> str:
+        return self._find("tools", legal_name(name.strip()), f"{name!r} in {field}")
+
+    def _find(self, kind: str, name: str, what: str) -> str:
+        known = self._known.get(kind)
+        if known is None or name in known:
+            return name
+        alike = {each for each in known if _folded(each) == _folded(name)}
+        if len(alike) != 1:
+            listed = ", ".join(dict.fromkeys(known)) or "none"
+            raise UserError(f"{what} is unknown. The {kind} are: {listed}.")
+        return alike.pop()
 
 
-def _known(name: str, known: Collection[str] | None, what: str, kind: str) -> str:
-    """The one of `known` that `name` means, whatever its case and spacing."""
-    if known is None or name in known:
-        return name
-    alike = {each for each in known if each.casefold().split() == name.casefold().split()}
-    if len(alike) != 1:
-        raise UserError(f"{what} is unknown. The {kind} are: {', '.join(known) or 'none'}.")
-    return alike.pop()
+def _folded(name: str) -> list[str]:
+    """Without regard to case, spacing or the width of letters."""
+    return unicodedata.normalize("NFKC", name).casefold().split()

@@ -1,0 +1,128 @@
+"""`eval`, `check`, `graph`, `replay` and `traces to-case`, from a user's project folder."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from batonpass import Runner, SQLiteSession
+from batonpass.cli.main import main
+from batonpass.evals import Archive
+from tests.support.traced_desk import store  # noqa: F401
+
+MODULE = """
+from tests.support.obedient import Shop
+print("loading")
+shop = Shop()
+triage = shop.triage
+shop.orders.instructions = lambda ctx, agent: print("thinking") or "Track."
+"""
+CASES = """input,expected_agent
+transfer_to_refunds refund,Refunds
+transfer_to_orders [bold]\x1b[2J,Refunds
+"""
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch, store):  # noqa: F811
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("my_shop.py").write_text(MODULE)
+    Path("cases.csv").write_text(CASES)
+    yield
+    sys.modules.pop("my_shop", None)
+
+
+def run(line, status=0):
+    result = CliRunner(env={"COLUMNS": "120"}).invoke(main, line, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def test_json_is_alone_on_standard_output():
+    result = run("eval my_shop:triage cases.csv --json --repeat 2 --junit out.xml")
+    report = json.loads(result.stdout)
+    assert (report["accuracy"], len(report["outcomes"]), len(report["misses"])) == (0.5, 4, 2)
+    assert "loading" in result.stderr and "thinking" in result.stderr
+    assert 'tests="4"' in Path("out.xml").read_text("utf-8") and len(Archive().names()) == 1
+
+
+def test_the_terminal_report():
+    shown = run("eval my_shop:triage cases.csv --compare-merged").stdout
+    for part in (
+        "✗ transfer_to_orders [bold]\\x1b[2J",
+        "Triage → Orders\n  cases.csv, line 3 · trace_",
+        "50.0% · 1 of 2 cases · 95% interval 9.5% to 90.5%",
+        "refund ×1",
+        "on_handoff of transfer_to_refunds",
+        "within noise",
+    ):
+        assert part in shown
+
+
+def test_a_shortfall_exits_1():
+    Path("before.json").write_text(run("eval my_shop:triage cases.csv --json").stdout, "utf-8")
+    run("eval my_shop:triage cases.csv --min-accuracy 0.5 --baseline before.json")
+    low = run("eval my_shop:triage cases.csv --min-accuracy 0.51 --json", 1)
+    assert "below the minimum" in low.stderr and json.loads(low.stdout)["accuracy"] == 0.5
+    sys.modules["my_shop"].triage.handoffs.reverse()
+    sys.modules["my_shop"].triage.handoffs[1].is_enabled = False
+    fell = run("eval my_shop:triage cases.csv --baseline before.json", 1).stderr
+    assert "from 50.00% to 0.00%" in fell and "Passed before: cases.csv, line 2" in fell
+    Path("cases.csv").write_text("input,expected_agent\ncrash,Orders")
+    assert "nothing was measured" in run("eval my_shop:triage cases.csv", 1).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("eval my_shop:nobody cases.csv", "Its agents: triage"),
+        ("eval my_shop:shop.orders cases.csv", "line 2 (and 1 more): expected_agent 'Refunds'"),
+        ("eval my_shop:triage missing.csv", "Cannot read missing.csv"),
+        ("eval my_shop:triage cases.csv --encoding klingon", "no text encoding"),
+        ("eval my_shop:triage cases.csv --min-accuracy 90", "0<=x<=1"),
+        ("eval my_shop:triage cases.csv --min-accuracy nan", "from 0 to 1"),
+        ("eval my_shop:triage cases.csv --baseline cases.csv", "is not a report"),
+        ("eval my_shop:triage cases.csv --junit no/out.xml", "no folder"),
+        ("eval my_shop:triage cases.csv --run-config my_shop:shop", "Name a RunConfig"),
+        ("eval my_shop:triage cases.csv --model nowhere/m", "Unknown prefix"),
+        ("replay trace_0 my_shop:triage", "no trace"),
+        ("replay last my_shop:triage --context [", "JSON object"),
+    ],
+)
+def test_usage_errors_exit_2_before_any_model_call(line, message):
+    run("graph my_shop:triage")
+    result = run(f"{line} --json", 2)
+    assert message in result.stderr and result.stdout == ""
+    assert sys.modules["my_shop"].shop.model.requests == []
+
+
+def test_check_and_graph():
+    assert "3 agents, 0 errors, 5 warnings" in run("check my_shop:triage").stdout
+    findings = json.loads(run("check my_shop:triage --strict --json", 1).stdout)["findings"]
+    assert ("no-way-back", "Orders") in [(each["rule"], each["agent"]) for each in findings]
+    assert "idle-guardrail" in run("check my_shop:shop.refunds", 1).stdout
+    assert run("graph my_shop:triage").stdout.startswith('flowchart LR\n    n0["Triage"]')
+
+
+def test_a_misrouted_run_is_replayed_and_becomes_a_case():
+    run("graph my_shop:triage")
+    shop, session = sys.modules["my_shop"].shop, SQLiteSession("s")
+    for text in "hello", "transfer_to_orders track":
+        trace_id = Runner.run_sync(shop.triage, text, session=session).trace_id
+    assert "No difference." in run(f"replay {trace_id} my_shop:triage").stdout
+    shop.triage.instructions = "Route well."
+    assert "+instructions: Route well." in run("replay last my_shop:triage", 1).stdout
+
+    assert json.loads(run(f"traces to-case {trace_id}").stdout) == {
+        "input": "transfer_to_orders track",
+        "expected_agent": None,
+        "history": [{"role": "user", "content": "hello"}, {"role": "assistant", "content": "ok"}],
+        "tool_results": {"track": "real result"},
+        "note": f"{trace_id} went Triage → Orders",
+    }
+    run("traces to-case last --expected-agent Refunds -o new.yaml")
+    [miss] = json.loads(run("eval my_shop:triage new.yaml --json").stdout)["misses"]
+    assert miss["actual"] == "Orders" and shop.effects == ["track"]
