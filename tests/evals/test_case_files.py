@@ -50,7 +50,7 @@ def test_every_format_has_every_field(load):
         ' "expected_tripwire": true, "history": ["hi", "yo"], "tool_results": {"x": "ok"}}'
     )
     table = (
-        "input,expected_agent,expected_tools,expected_tripwire,context,history,tool_results\n"
+        "input,expected_agent,expected_tools,expected_tripwire,context,Earlier turns,tool_results\n"
         '007,A,x; y,TRUE,"{""n"": 1}","[""hi"", ""yo""]","{""x"": ""ok""}"'
     )
     assert load(table) == load(f"\n{row}\n", "c.jsonl") == load(f"[{row}]", "c.json") == [case]

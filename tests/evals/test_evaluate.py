@@ -80,6 +80,8 @@ async def test_mistakes_are_listed_before_any_model_call(shop):
         "case 5: expected_tripwire 'n/a', which is not true or false, is unknown. "
         "The guardrails are: no_insults.",
     ]
+    with pytest.raises(UserError, match="case 1: A turn is a text"):
+        await evaluate(shop.triage, [Case("a", "Orders", history=[{"user": "hi"}])])
     with pytest.raises(UserError, match="--run-tools names refnd"):
         await evaluate(shop.triage, CASES, run_tools=["refnd"])
     assert shop.model.requests == []

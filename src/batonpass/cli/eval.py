@@ -28,8 +28,17 @@ _MOST_NAMED = 10
 @click.argument("cases", type=click.Path(path_type=Path))
 @click.option("--model", help='Run every agent on this model, such as "local".')
 @click.option("--repeat", type=_COUNT, default=1, metavar="N", help="Run each case N times.")
-@click.option("--concurrency", type=_COUNT, default=8, metavar="N", show_default=True)
-@click.option("--max-turns", type=_COUNT, default=DEFAULT_MAX_TURNS, metavar="N", show_default=True)
+@click.option(
+    "--concurrency", type=_COUNT, default=8, metavar="N", help="Runs at once.", show_default=True
+)
+@click.option(
+    "--max-turns",
+    type=_COUNT,
+    default=DEFAULT_MAX_TURNS,
+    metavar="N",
+    help="Model calls a run.",
+    show_default=True,
+)
 @click.option("--compare-merged", is_flag=True, help="Also run the agents merged into one.")
 @click.option("--min-accuracy", type=click.FloatRange(0, 1), help="Exit 1 below this.")
 @click.option("--baseline", type=click.Path(), help="Exit 1 below this earlier --json report.")
@@ -61,8 +70,10 @@ def command(
         raise UserError(f"Cannot write {junit}: there is no folder {junit.parent}.")
     earlier = read_report(baseline) if baseline else None
     report = _evaluate(agent, load_cases(cases, encoding), context=context_type, **settings)
-    print_json(report.to_json()) if as_json else print_report(report)
-    _keep(report, junit)
+    try:
+        _keep(report, junit)
+    finally:  # the runs are paid for
+        print_json(report.to_json()) if as_json else print_report(report)
     if shortfalls := _shortfalls(report, min_accuracy, earlier):
         click.secho(printable("\n".join(shortfalls)), fg="red", err=True)
         raise SystemExit(1)

@@ -50,14 +50,15 @@ class Case(Struct, frozen=True, omit_defaults=True):
 
 
 FIELDS = Case.__struct_fields__[:-1]
+_BY_LETTERS = {name.replace("_", ""): name for name in FIELDS} | {"earlierturns": "history"}
 _JSON_FIELDS = ("context", "history", "tool_results")
 _YES, _NO = ("true", "yes", "y", "1", "是"), ("false", "no", "n", "0", "否")
 
 
 def field_name(heading: object) -> str:
-    """ "Expected Agent" and "expectedAgent" both give `expected_agent`."""
+    """The field that a heading means: "Expected Agent" and "expectedAgent" are the same."""
     letters = re.sub(r"[\s_-]+", "", str(heading)).lower()
-    return next((name for name in FIELDS if name.replace("_", "") == letters), letters)
+    return _BY_LETTERS.get(letters, letters)
 
 
 def check_headings(headings: Iterable[object], source: str) -> None:

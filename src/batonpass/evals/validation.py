@@ -15,6 +15,7 @@ from batonpass.base.errors import UserError
 from batonpass.evals.cases import Case
 from batonpass.evals.contexts import ContextFactory, make_context
 from batonpass.evals.rehearsal import is_open_ended, tool_names
+from batonpass.history.items import to_items
 from batonpass.run.config import RunConfig
 
 _MOST_SHOWN = 10
@@ -37,6 +38,7 @@ def checked_cases(
     for number, case in enumerate(cases, 1):
         case = replace(case, source=case.source or f"case {number}")
         try:
+            _check_items(case)
             make_context(start, context, case.context)
             checked.append(names.respelt(case))
         except UserError as error:
@@ -48,6 +50,15 @@ def checked_cases(
         ]
         raise UserError("\n".join(lines[:_MOST_SHOWN] + ["…"] * (len(lines) > _MOST_SHOWN)))
     return checked
+
+
+def _check_items(case: Case) -> None:
+    for item in to_items(case.items):
+        is_message = "role" in item and isinstance(item.get("content"), str | list)
+        if not is_message and item.get("type", "message") == "message":
+            raise UserError(
+                'A turn is a text, or an item such as {"role": "user", "content": "hi"}.'
+            )
 
 
 class _Names:

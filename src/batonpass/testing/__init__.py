@@ -1,5 +1,6 @@
-"""Test agents without a provider: a model that answers from a script and records its calls."""
+"""Test agents without a provider: scripted and replayed models, and assertions about runs."""
 
+from batonpass.models.switch import ModelRequestForbidden, set_model_requests_allowed
 from batonpass.testing.assertions import assert_path, assert_tools
 from batonpass.testing.model import ScriptedModel
 from batonpass.testing.recording import RecordingModel, ReplayMismatch, ReplayModel
@@ -19,6 +20,7 @@ from batonpass.testing.session_contract import check_session_contract
 __all__ = [
     "InvalidModelStep",
     "ModelCall",
+    "ModelRequestForbidden",
     "ModelScriptError",
     "ModelStep",
     "ModelStepSpec",
@@ -33,4 +35,5 @@ __all__ = [
     "assistant_message",
     "check_session_contract",
     "function_call",
+    "set_model_requests_allowed",
 ]
