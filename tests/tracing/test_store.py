@@ -9,7 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from batonpass import Agent, RunConfig, Runner, RunState, SQLiteSession, function_tool
+from batonpass import (
+    Agent,
+    OpenAIProvider,
+    RunConfig,
+    Runner,
+    RunState,
+    SQLiteSession,
+    function_tool,
+)
 from batonpass.sessions.encrypted import EncryptedSession
 from batonpass.testing import ScriptedModel
 from batonpass.tracing import (
@@ -21,6 +29,7 @@ from batonpass.tracing import (
 )
 from batonpass.tracing.local.database import TraceStoreError
 from batonpass.tracing.store import TraceNotFound, TraceStore
+from tests.support.mock_server import Answer, MockServer, error
 from tests.support.traced_desk import Customer, Desk, call, say
 
 SAMPLE = Path(__file__).with_name("samples") / "traces-v1.db"
@@ -266,6 +275,30 @@ async def test_private_values_and_the_context_stay_off_the_disk(store):
     await Desk().ask("My token is tok-4f9a77c2", say("Noted: tok-4f9a77c2"), customer=customer)
     assert b"tok-4f9a77c2" not in on_disk(store) and b"unseen@" not in on_disk(store)
     assert store.trace("last").input.startswith("My token is [")
+
+
+async def test_the_keys_of_a_table_in_the_context_are_not_stored(store):
+    context = {"tickets": {f"user{n}": f"ticket {n:03}" for n in range(150)}, "region": "north"}
+    await Runner.run(Agent("A", model=ScriptedModel([say("ok")])), "ticket 007", context=context)
+    assert store.model_call("last", 0).exposure == {"tickets.user7": ["input"], "region": []}
+
+
+@pytest.mark.parametrize("api", ["responses", "chat_completions"])
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_providers_call_is_one_step_and_its_key_is_not_stored(store, api, streamed):
+    with MockServer(error(503), Answer(calls=[("echo", {"text": "a"})]), "done") as server:
+        options = {"base_url": server.url, "use_responses": api == "responses"}
+        config = RunConfig(model_provider=OpenAIProvider(api_key="sk-secret", **options))
+        agent = Agent("A", model="small", tools=[echo])
+        if streamed:
+            async for _ in Runner.run_streamed(agent, "hi", run_config=config).stream_events():
+                pass
+        else:
+            await Runner.run(agent, "hi", run_config=config)
+    leaves = [(step.kind, step.name) for step in store.steps("last") if step.depth > 2]
+    assert leaves == [("model", "small"), ("function", "echo"), ("model", "small")]
+    assert (store.trace("last").status, store.trace("last").output) == ("ok", "done")
+    assert b"sk-secret" not in on_disk(store)
 
 
 async def test_a_private_value_stays_masked_after_it_has_changed(store):

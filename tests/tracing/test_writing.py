@@ -123,15 +123,18 @@ def test_a_full_queue_drops_and_counts(store, caplog):
         flush_traces()
     flush_traces()
     assert len(caplog.messages) == 1
-    assert 0 < processor.dropped == store.status().dropped == 1000 - len(store.steps("last"))
+    kept = [step for step in store.steps("last") if step.ended_at]
+    assert 0 < processor.dropped == store.status().dropped == 1000 - len(kept)
 
 
-def test_a_deleted_store_is_begun_again(store):
+@pytest.mark.parametrize("others", [0, 1])
+def test_a_deleted_store_is_begun_again(store, others):
     work("before")
     flush_traces()
     shutil.rmtree(store.path.parent)
+    succeed(start(f"work('other', {others})"))
     work("after")
-    assert names(store) == ["after"]
+    assert names(store) == ["after"] + ["other"] * others
 
 
 def test_the_store_keeps_to_its_size(store, monkeypatch):

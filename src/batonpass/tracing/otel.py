@@ -80,7 +80,7 @@ class OpenTelemetryProcessor(RecordProcessor):
         if not mirror or span.span_data.type in MODEL_KINDS:
             return
         if span.error:
-            _fail(mirror, span.error["message"])
+            _fail(mirror, str(span.error.get("message")))
         if span.span_data.type not in _LEFT_OUT:
             name, attributes = self._describe(span)
             mirror.update_name(jsonio.well_formed(name))

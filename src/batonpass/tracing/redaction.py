@@ -89,6 +89,6 @@ def redact(data: SpanData, error: SpanError | None, privacy: Privacy) -> SpanErr
             text = str(data.output)  # the form in which it is exported
             if (shown := privacy.mask(text)) != text:
                 data.output = shown
-        fields.update(masked(fields, privacy.mask))
-        error = masked(error, privacy.mask)
+        *values, error = masked([*fields.values(), error], privacy.mask)
+        fields.update(zip(list(fields), values, strict=True))
     return error

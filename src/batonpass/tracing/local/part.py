@@ -25,6 +25,7 @@ from batonpass.tracing.redaction import masked
 
 _PREVIEW_CHARS = 300
 _SEARCHED_MESSAGE_CHARS = 1000
+_MOST_FIELDS = 100
 _RUNS_REMEMBERED = 64  # in one trace; forgetting one only costs storing its history again
 
 
@@ -201,7 +202,14 @@ def _preview(text: str) -> str:
 
 
 def _exposure(call: ModelCallRecord) -> dict[str, list[str]] | None:
-    try:
-        return call.exposure() if call.exposure else None
-    except RuntimeError:  # the run changed a dict of its context as this thread was reading it
+    if not call.exposure:
         return None
+    fields = call.exposure()
+    if len(fields) <= _MOST_FIELDS:
+        return fields
+    # So many paths are the keys of a table, which are data. Keep only those that were exposed.
+    exposed = {path: channels for path, channels in fields.items() if channels}
+    roots = dict.fromkeys(path.partition(".")[0] for path in fields)
+    hidden = roots.keys() - {path.partition(".")[0] for path in exposed}
+    kept = [*exposed.items(), *((root, []) for root in roots if root in hidden)]
+    return dict(kept[:_MOST_FIELDS])

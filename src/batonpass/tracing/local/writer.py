@@ -78,6 +78,7 @@ class Writer:
     def __init__(self, path: Path, drop: Callable[[list[Event], Exception], None]) -> None:
         self.path, self._drop = path, drop
         self._database: sqlite3.Connection | None = None
+        self._opened: int | None = None
         self._runs: dict[str, dict[str, RunMemory]] = {}
         self._prune_at = 0.0
         self._bytes_since_prune = 0
@@ -114,11 +115,16 @@ class Writer:
             self._database = None
 
     def _open(self) -> sqlite3.Connection:
-        if self._database and not self.path.exists():  # the user has deleted it
+        if self._database and self._file_id() != self._opened:  # the user has deleted it
             self._runs.clear()
             self.close()
-        self._database = self._database or connect(self.path)
+        if not self._database:
+            self._database = connect(self.path)
+            self._opened = self._file_id()
         return self._database
+
+    def _file_id(self) -> int | None:
+        return self.path.stat().st_ino if self.path.exists() else None
 
     def _statements(self, events: list[Event]) -> dict[str, list[Any]]:
         digests: dict[bytes, str] = {}

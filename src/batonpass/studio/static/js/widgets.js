@@ -14,6 +14,7 @@ const STATUS_LABELS = {
 const HUES = [275, 165, 235, 330, 60, 195, 125, 305];
 const FOLD_CHARS = 1500;
 const PAGE_ROWS = 50;
+const MOST_ROWS = 1000; // in one request
 const hues = new Map(JSON.parse(sessionStorage.getItem("hues")));
 
 /** Each agent keeps one colour for as long as the studio is open. */
@@ -98,6 +99,7 @@ export const code = (content) => text(content, "pre.code");
 export function pagedList({ load, timeOf, draw }) {
   const element = h("div.paged");
   let rows = [];
+  let wanted = PAGE_ROWS;
   let latest;
   async function fetchRows(kept, limit) {
     const before = kept.length ? timeOf(kept.at(-1)) : null;
@@ -106,12 +108,15 @@ export function pagedList({ load, timeOf, draw }) {
     if (request !== latest) return;
     if (fetched instanceof Error) return refill(element, empty("Cannot load", fetched.message));
     rows = [...kept, ...fetched];
-    const onclick = () => fetchRows(rows, PAGE_ROWS);
+    const onclick = () => {
+      wanted = rows.length + PAGE_ROWS;
+      fetchRows(rows, PAGE_ROWS);
+    };
     refill(
       element,
       draw(rows),
       fetched.length === limit && h("button.more", { onclick }, "Show older"),
     );
   }
-  return { element, reload: () => fetchRows([], Math.min(Math.max(rows.length, PAGE_ROWS), 1000)) };
+  return { element, reload: () => fetchRows([], Math.min(wanted, MOST_ROWS)) };
 }
