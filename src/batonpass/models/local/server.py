@@ -41,7 +41,7 @@ class _Server:
         assert self.process.stdout
         with self.process.stdout as output:
             # A start-up hook such as sitecustomize may have printed first.
-            report = next((json.loads(line) for line in output if line.startswith(b'{"')), {})
+            report = json.loads(next((line for line in output if line.startswith(b'{"')), b"{}"))
         if "url" in report:
             self.address.set_result(Address(**report))
             return
