@@ -42,10 +42,10 @@ async def measure(arguments: argparse.Namespace) -> Results:
     async with open_contest() as contest:
         for name in arguments.workloads:
             workload, began = WORKLOADS[name], time.monotonic()
-            usual = [who for who, each in CONTENDERS.items() if workload.peers or not each.is_peer]
+            contenders = list(arguments.only or workload.contenders or CONTENDERS)
             rounds = arguments.rounds or workload.rounds
             try:
-                results[name] = await contest.measure(name, arguments.only or usual, rounds)
+                results[name] = await contest.measure(name, contenders, rounds)
                 print(f"{name}: took {time.monotonic() - began:.0f} s", file=sys.stderr)
             except Failure as failure:
                 print(f"{name}: FAILED. {failure}", file=sys.stderr)

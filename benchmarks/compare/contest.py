@@ -7,6 +7,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -30,16 +31,15 @@ class Failure(Exception):
 class Contender(NamedTuple):
     environment: str
     program: str
-    is_peer: bool = False
     traces: bool = False
 
 
 CONTENDERS = {
     "batonpass": Contender("batonpass", "agents_sdk"),
     "batonpass+traces": Contender("batonpass", "agents_sdk", traces=True),
-    "openai-agents": Contender("openai-agents", "agents_sdk", is_peer=True),
-    "pydantic-ai": Contender("pydantic-ai", "pydantic_ai", is_peer=True),
-    "agno": Contender("agno", "agno", is_peer=True),
+    "openai-agents": Contender("openai-agents", "agents_sdk"),
+    "pydantic-ai": Contender("pydantic-ai", "pydantic_ai"),
+    "agno": Contender("agno", "agno"),
     "aiohttp": Contender("aiohttp", "bare_loop"),
 }
 
@@ -60,12 +60,13 @@ class Contest:
                 elif not workload.needs_new_process:
                     worker = self._worker(name, contender)
                     workers[contender] = await running.enter_async_context(worker)
-            for _ in range(rounds):
-                for contender in contenders:
-                    if worker := workers.get(contender):
-                        samples[contender].append(await self._sample(name, worker))
-                    else:
-                        samples[contender].append(await self._sample_anew(name, contender))
+            for _, (contender, taken) in product(range(rounds), samples.items()):
+                if sum(s["wall_ms"] * s["repeats"] for s in taken) > workload.seconds * 1000:
+                    continue
+                if worker := workers.get(contender):
+                    taken.append(await self._sample(name, worker))
+                else:
+                    taken.append(await self._sample_anew(name, contender))
         return samples
 
     async def _sample_anew(self, name: str, contender: str) -> Sample:
@@ -84,7 +85,7 @@ class Contest:
 
     @asynccontextmanager
     async def _worker(self, name: str, contender: str) -> AsyncIterator[asyncio.subprocess.Process]:
-        environment, program, _, traces = CONTENDERS[contender]
+        environment, program, traces = CONTENDERS[contender]
         worker = await asyncio.create_subprocess_exec(
             ENVIRONMENTS / environment / "bin/python",
             *("-m", "benchmarks.compare.worker", program, name, str(time.monotonic())),

@@ -5,12 +5,11 @@ itself, to send each streamed event as a chunk of its own without a system call 
 """
 
 import asyncio
+import re
 import ssl
 from asyncio.sslproto import SSLProtocol
 from collections.abc import Iterator
 from contextlib import suppress
-from http.client import parse_headers
-from io import BytesIO
 from itertools import count
 
 from msgspec.json import decode, encode
@@ -20,6 +19,7 @@ from benchmarks.compare.workloads import WORKLOADS, Workload, answer
 
 SSLProtocol.max_size = 16 * 1024  # asyncio would give each connection 256 KiB
 
+_HEAD = re.compile(rb"POST /([^/]+)/.*?\ncontent-length: (\d+)", re.DOTALL | re.IGNORECASE)
 _ids = count()
 _USAGE = {
     "input_tokens": 120,
@@ -41,12 +41,11 @@ class Mock:
         try:
             with suppress(asyncio.IncompleteReadError, OSError):
                 while True:
-                    start, _, head = (await reader.readuntil(b"\r\n\r\n")).partition(b"\r\n")
-                    size = int(parse_headers(BytesIO(head))["content-length"])
-                    request = decode(await reader.readexactly(size))
+                    name, size = _HEAD.match(await reader.readuntil(b"\r\n\r\n")).groups()
+                    request = decode(await reader.readexactly(int(size)))
                     self.requests += 1
-                    self.bytes_received += size
-                    await _reply(WORKLOADS[start.split(b"/")[1].decode()], request, writer)
+                    self.bytes_received += int(size)
+                    await _reply(WORKLOADS[name.decode()], request, writer)
         finally:
             writer.close()
 

@@ -10,6 +10,7 @@ Results = dict[str, dict[str, list[Sample]]]
 """By workload, then by contender."""
 
 OURS = "batonpass", "batonpass+traces"
+OTHER_PEERS = "pydantic-ai", "agno"
 _MEASURES = {"cpu_ms": "CPU, ms", "wall_ms": "Wall time, ms", "peak_mb": "Peak memory, MB"}
 
 
@@ -34,11 +35,10 @@ def report(results: Results) -> str:
 
 
 def _ratios(results: Results) -> Iterator[list[str]]:
-    others = [name for name, each in CONTENDERS.items() if each.is_peer and name != "openai-agents"]
     yield ["Times less CPU", "than openai-agents", "traces on", "than the best other", "traces on"]
     for name, samples in results.items():
         cpu = medians(samples, "cpu_ms")
-        best_other = min((cpu[other] for other in others if other in cpu), default=None)
+        best_other = min((cpu[other] for other in OTHER_PEERS if other in cpu), default=None)
         peers = cpu.get("openai-agents"), best_other
         if any(cells := [times(peer, cpu.get(ours)) for peer in peers for ours in OURS]):
             yield [WORKLOADS[name].title, *cells]

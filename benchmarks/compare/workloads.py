@@ -1,5 +1,6 @@
 """The work that is measured, and the answer that each run must give."""
 
+from math import inf
 from typing import NamedTuple
 
 
@@ -19,11 +20,13 @@ class Workload(NamedTuple):
     tls: bool = False
     cold: bool = False
 
-    rounds: int = 7
+    rounds: int = 5
     repeats: int = 0
     """For each round; 0 is as many as fill a quarter of a second."""
-    peers: bool = True
-    """Whether the other frameworks run it unasked."""
+    seconds: float = 10
+    """A contender that has been measured for this long sits out the remaining rounds."""
+    contenders: tuple[str, ...] = ()
+    """Those that run it unasked, if not all do."""
     grown_from: str = ""
 
     @property
@@ -36,28 +39,29 @@ class Workload(NamedTuple):
         return self.cold or self.at_once > 1
 
 
-_STREAM = Workload("2,000 deltas, as events", turns=0, deltas=2000, rounds=5)
+_STREAM = Workload("2,000 deltas, as events", turns=0, deltas=2000)
 _BURST = Workload("1,000 runs at once", latency=0.2, at_once=1000, repeats=1, rounds=3)
 
 WORKLOADS = {
-    "tool": Workload("2 model calls and a tool"),
-    "sync-tool": Workload("The same, with a sync tool", sync_tool=True, rounds=5),
-    "handoff": Workload("Tool, handoff, tool, answer", handoff=True),
+    "tool": Workload("2 model calls and a tool", rounds=11),
+    "sync-tool": Workload("The same, with a sync tool", sync_tool=True),
+    "handoff": Workload("Tool, handoff, tool, answer", handoff=True, rounds=11),
     "stream": _STREAM,
     "stream-text": _STREAM._replace(title="2,000 deltas, as text", text_only=True),
     "stream-paced": _STREAM._replace(
         title="500 deltas, 1 ms apart", deltas=500, delta_gap=0.001, rounds=3
     ),
-    "history": Workload("2,000-message history", turns=0, history=2000, rounds=5),
-    "turns": Workload("100 tool turns", turns=100, rounds=3),
+    "history": Workload("2,000-message history", turns=0, history=2000),
+    "turns": Workload("100 tool turns", turns=100, seconds=5),
     "burst": _BURST,
     "burst-tls": _BURST._replace(title="1,000 runs at once, over TLS", tls=True, rounds=1),
-    "cold": Workload("Process start to first result", cold=True, repeats=1, rounds=5),
+    "cold": Workload("Process start to first result", cold=True, repeats=1),
 }
 
 
 def _grown(name: str, title: str, **sizes: int) -> dict[str, Workload]:
-    grown = WORKLOADS[name]._replace(title=title, peers=False, grown_from=name, **sizes)
+    contenders = "batonpass", "batonpass+traces", "aiohttp"
+    grown = WORKLOADS[name]._replace(title=title, contenders=contenders, grown_from=name, **sizes)
     return {f"{name}-x10": grown}
 
 
@@ -65,7 +69,13 @@ WORKLOADS |= _grown("tool", "50 tools declared", tools=50)
 WORKLOADS |= _grown("history", "20,000-message history", history=20_000)
 WORKLOADS |= _grown("turns", "1,000 tool turns", turns=1000, rounds=1)
 WORKLOADS |= _grown("burst", "10,000 runs at once", at_once=10_000, rounds=1)
-WORKLOADS["soak"] = Workload("100,000 runs in a row", rounds=10, repeats=10_000, peers=False)
+WORKLOADS["soak"] = Workload(
+    "100,000 runs in a row",
+    rounds=10,
+    repeats=10_000,
+    seconds=inf,
+    contenders=("batonpass+traces",),
+)
 
 
 def answer(workload: Workload, order: str, messages: int, tools: int, results: int) -> str:

@@ -22,8 +22,8 @@ async def test_a_cancellation_that_the_work_swallows_still_reaches_the_caller(co
     caller = asyncio.create_task(gather([stubborn() for _ in range(count)]))
     await started.wait()
     caller.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await caller
+    await asyncio.wait([caller])
+    assert caller.cancelled()
 
 
 async def test_the_work_cannot_change_the_callers_context(count):
