@@ -118,6 +118,19 @@ async def test_a_run_that_a_guardrail_starts_is_under_the_same_rule(shop):
     assert shop.effects == other.requests == await session.get_items() == []
 
 
+async def test_an_agent_tool_invoked_by_hand_is_under_the_same_rule(shop):
+    tool = shop.refunds.as_tool()
+
+    @input_guardrail
+    async def screen(ctx, agent, input):
+        await tool.on_invoke_tool(ctx, '{"input": "refund"}')
+        return GuardrailFunctionOutput(None, False)
+
+    shop.orders.input_guardrails = [screen]
+    report = await evaluate(shop.orders, [Case("hi", "Orders")])
+    assert report.stood_in == {"refund": 1} and shop.effects == []
+
+
 async def test_tools_that_a_subclass_adds_are_stood_in_for(shop):
     @dataclass
     class Generous(Agent):

@@ -16,7 +16,6 @@ from batonpass.base.log import logger
 from batonpass.history.run_items import MessageOutputItem, ToolCallOutputItem
 from batonpass.run.config import DEFAULT_MAX_TURNS
 from batonpass.run.events import AgentUpdatedStreamEvent, StreamEvent
-from batonpass.run.journal import Journal
 from batonpass.run.lifetime import execute
 from batonpass.run.result import RunResultBase, result_of
 from batonpass.run.runner import prepare
@@ -109,12 +108,10 @@ def _nested_run(
 ) -> Run:
     serving = current_call.get()
     if serving and getattr(serving.tool, "agent", None) is agent and not serving.call.done:
-        journal = serving.run.journal.nested_journal(serving.call, agent, input)
-    else:  # the program invoked the tool itself
-        journal = Journal(agent, input)
+        input = serving.run.journal.nested_journal(serving.call, agent, input)
     return prepare(
         agent,
-        journal,
+        input,
         context=context,
         max_turns=DEFAULT_MAX_TURNS if options["max_turns"] is None else options["max_turns"],
         hooks=options["hooks"],
