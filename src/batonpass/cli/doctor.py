@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 import batonpass
-from batonpass.base import jsonio
 from batonpass.base.version import __version__
+from batonpass.cli.printing import print_json
 from batonpass.cli.terminal import printable
 from batonpass.models.credentials import key_of
 from batonpass.models.local.cache import DEFAULT_MODEL, cache_folder, cached_file
@@ -41,7 +41,7 @@ def command(as_json: bool) -> None:
         "folders": {name: str(path) for name, path in folders.items()},
         "problems": _conflicts() + _unwritable(folders),
     }
-    click.echo(jsonio.encode_text(report) if as_json else printable(_describe(report)))
+    print_json(report) if as_json else click.echo(printable(_describe(report)))
     if report["problems"]:
         raise SystemExit(1)
 

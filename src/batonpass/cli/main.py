@@ -1,6 +1,8 @@
 """The entry point. A command's module is imported only when that command is wanted."""
 
 import importlib
+import io
+import sys
 
 import click
 
@@ -46,3 +48,5 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="batonpass")
 def main() -> None:
     """Run, inspect and test multi-agent programs."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a legacy code page lacks some symbols
