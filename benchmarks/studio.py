@@ -3,8 +3,8 @@
     python benchmarks/studio.py [TRACES]
 
 The traces are made by real runs, during which the process's peak memory is reported. Each page is
-opened from another, and timed from the navigation until it has been painted. Exits with 1 if the
-median for the list or for a run is above 300 ms.
+opened from another, and timed from the navigation until it has been painted. Exits with 1 if a
+trace is missing, or the median for the list or for a run is above 300 ms.
 """
 
 import asyncio
@@ -74,7 +74,7 @@ async def main(traces):
         times = {name: await median_ms(page, *target) for name, target in pages.items()}
     for name, milliseconds in times.items():
         print(f"{name:32}{milliseconds:6.0f} ms")
-    return max(times["list"], times["run"]) <= MOST_MS
+    return stored == traces and max(times["list"], times["run"]) <= MOST_MS
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+_YIELD_EVERY = 32
+_YIELD_SECONDS = 50e-6
 EXIT_SECONDS = 5.0
 """How long an exiting process goes on beginning batches, should their destination be stuck."""
 
@@ -48,15 +50,18 @@ class Backlog(Generic[T]):
         self.handling = threading.RLock()
 
     def put(self, item: T) -> bool:
-        """Queues `item` without blocking. False if the queue is full."""
+        """Queues `item`, and never waits for room. False if the queue is full."""
         waiting = len(self._items)
         if waiting >= self._capacity:
             return False
         self._items.append(item)
-        if waiting >= self._hurry_at and not self._hurry.is_set():
-            self._hurry.set()
         if not self._staffed.locked():
             self._start()
+        behind = waiting - self._hurry_at
+        if behind >= 0 and behind % _YIELD_EVERY == 0:
+            self._hurry.set()
+            # An event loop that never waits gives up the GIL too briefly for the thread to take it.
+            time.sleep(_YIELD_SECONDS)
         return True
 
     def flush(self, timeout: float | None = None) -> None:

@@ -42,7 +42,7 @@ class BatchTraceProcessor(TracingProcessor):
             self._export,
             capacity=max_queue_size,
             batch_size=max_batch_size,
-            hurry_at=int(max_queue_size * export_trigger_ratio) - 1,
+            hurry_at=max(int(max_queue_size * export_trigger_ratio) - 1, 0),
             delay=schedule_delay,
         )
         self.dropped = 0
