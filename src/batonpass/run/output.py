@@ -70,8 +70,11 @@ async def _from_tools(run: Run, offer: Offer) -> Proposed | None:
         decision = ToolsToFinalOutputResult(True, results[0].output)
     if not decision.is_final_output:
         return None
-    is_text = agent.output_type in (None, str)
-    return Proposed(agent, str(decision.final_output) if is_text else decision.final_output)
+    output = decision.final_output
+    if agent.output_type in (None, str):
+        return Proposed(agent, str(output))
+    fitted = _fitted(run, output)  # its text lets a restored run return the same type
+    return Proposed(agent, output, fitted.text if fitted and fitted.output == output else None)
 
 
 async def _from_message(run: Run, schema: AgentOutputSchemaBase | None) -> Proposed | None:
@@ -126,13 +129,15 @@ async def handled(run: Run, kind: str, error: AgentsException) -> Proposed:
         result = RunErrorHandlerResult(**result)
     elif not isinstance(result, RunErrorHandlerResult):
         result = RunErrorHandlerResult(result)
-    proposal = _fitted(run, kind, result.final_output)
+    if not (proposal := _fitted(run, result.final_output)):
+        raise UserError(f"The {kind} error handler must return a value of the agent's output_type.")
     if result.include_in_history:
-        proposal.message = assistant_message(proposal.text or str(proposal.output))
+        text = run.boundary.guard(proposal.text or str(proposal.output), "error handler")
+        proposal.message = assistant_message(text)
     return proposal
 
 
-def _fitted(run: Run, kind: str, output: Any) -> Proposed:
+def _fitted(run: Run, output: Any) -> Proposed | None:
     schema = output_schema_for(run.agent.output_type)
     if not schema or schema.is_plain_text():
         return Proposed(run.agent, output)
@@ -145,7 +150,7 @@ def _fitted(run: Run, kind: str, output: Any) -> Proposed:
             misfit = error
             continue
         if isinstance(output, dict) and hasattr(valid, "model_dump"):
-            return _fitted(run, kind, valid)  # so that the history shows its defaults too
+            text = _fitted(run, kind, valid).text or text  # so that the history shows its defaults
         return Proposed(run.agent, valid, text)
     wanted = f"The {kind} error handler must return a {schema.name()}, the output_type."
     raise UserError(wanted) from misfit
