@@ -19,7 +19,7 @@ async def test_a_cancellation_that_the_work_swallows_still_reaches_the_caller(co
         with suppress(asyncio.CancelledError):
             await asyncio.Event().wait()
 
-    caller = asyncio.create_task(gather([stubborn() for _ in range(count)]))
+    caller = asyncio.get_running_loop().create_task(gather([stubborn() for _ in range(count)]))
     await started.wait()
     caller.cancel()
     await asyncio.wait([caller])

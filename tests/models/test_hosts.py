@@ -206,3 +206,29 @@ def test_a_certificate_that_is_not_trusted_or_names_another_host(tls_server, fau
 
     assert printed == ["APIConnectionError", "True"]
     assert not tls_server.requests
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the system's trust store is used")
+def test_a_tunnel_is_used_again_and_only_the_proxy_sees_its_password(tls_server):
+    program = f"""
+        import os
+        async def copy(reader, writer):
+            while chunk := await reader.read(65536):
+                writer.write(chunk)
+        async def tunnel(reader, writer):
+            print(b"Basic bWU6aHVudGVyMg==" in await reader.readuntil(b"\\r\\n\\r\\n"))
+            far = await asyncio.open_connection("127.0.0.1", {tls_server.server_port})
+            writer.write(b"HTTP/1.1 200 OK\\r\\n\\r\\n")
+            await asyncio.gather(copy(reader, far[1]), copy(far[0], writer))
+        async def main():
+            proxy = await asyncio.start_server(tunnel, "127.0.0.1", 0)
+            port = proxy.sockets[0].getsockname()[1]
+            os.environ.update(https_proxy=f"http://me:hunter2@127.0.0.1:{{port}}", no_proxy="")
+            print(await ask(), await ask(), flush=True)
+            os._exit(0)
+        asyncio.run(main())
+    """
+    printed = output_of(program, tls_server, SSL_CERT_FILE=tls_server.certificate)
+
+    assert printed == ["True", "Hello.", "Hello."]
+    assert not any("proxy-authorization" in request.headers for request in tls_server.requests)

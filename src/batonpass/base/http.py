@@ -1,5 +1,8 @@
 """HTTP over aiohttp, with one pool of connections for each event loop.
 
+It uses aiohttp's connector, writer and parser without its `ClientSession`, whose cookies,
+redirects and request objects would be a third of a run's CPU time.
+
 Every failure of the network is raised as TimeoutError or ConnectionError. Importing this module
 imports aiohttp, so it is left until the first request.
 """
@@ -8,46 +11,45 @@ from __future__ import annotations
 
 import asyncio
 import atexit
-import io
 import os
 import sys
 import urllib.request
-from asyncio.sslproto import SSLProtocol
 from collections.abc import AsyncGenerator, Mapping
-from contextvars import Context, ContextVar
-from functools import cache, lru_cache, partial
-from typing import Any
+from typing import cast
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
 from yarl import URL
 
+from batonpass.base.connections import Connector, Wire
 from batonpass.base.errors import UserError
 from batonpass.base.sse import MAX_REPLY_BYTES, TooLarge
 
-TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=600, total=3600)
+TIMEOUT = aiohttp.ClientTimeout(connect=600, sock_connect=30, sock_read=600, total=3600)
+"""`sock_read` is the longest silence in a reply, and `total` the longest reply."""
 _STALE_RETRIES = 3
-_LARGEST_SINGLE_WRITE = 2**20  # aiohttp warns of more, and writes a file in parts
-
-_parse_url = lru_cache(maxsize=256)(URL)
-_connections_opened = ContextVar("batonpass_connections_opened", default=0)
+_FAILURES = aiohttp.ClientError, HttpProcessingError, OSError
+_HANG_UPS = aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError
 
 
 class Reply:
     """A reply whose headers have arrived. Call `release` when done with it."""
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self.status, self.headers = response.status, response.headers
-        self.release = response.release
-        self._content = response.content
-        self._declared_size = response.content_length or 0
+    def __init__(
+        self, connection: Connection, head: RawResponseMessage, content: aiohttp.StreamReader
+    ) -> None:
+        self.status, self.headers = head.code, head.headers
+        self.release = connection.release  # which closes it unless the whole body has arrived
+        self._content = content
+        self._declared_size = int(head.headers.get("Content-Length", 0))
         self._size = 0
 
     async def read_some(self) -> bytes:
         """What has arrived of the body, or b"" at its end."""
         try:
             chunk = await self._content.readany() if self._declared_size <= MAX_REPLY_BYTES else b""
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        except _FAILURES as error:
             raise _plain(error) from None
         self._size += len(chunk)
         if max(self._size, self._declared_size) > MAX_REPLY_BYTES:
@@ -65,141 +67,68 @@ async def post(url: str, headers: Mapping[str, str], body: bytes, use_proxy: boo
     """Sends `body`. Redirects are not followed, as they could take a key to another host."""
     loop = asyncio.get_running_loop()
     pool = _pools.get(loop) or await _Pool.open(loop)
-    target = _parse_url(url)
-    proxy = pool.proxy_for(target) if use_proxy else None
-    opened, stale_retries = _connections_opened.get(), _STALE_RETRIES
+    route, stale_retries = pool.route_to(url, use_proxy), _STALE_RETRIES
     while True:
-        data = io.BytesIO(body) if len(body) > _LARGEST_SINGLE_WRITE else body
+        may_be_stale = False
         try:
-            return Reply(
-                await pool.session.post(
-                    target, data=data, headers=headers, proxy=proxy, allow_redirects=False
-                )
-            )
-        except (aiohttp.ClientError, OSError) as error:
+            connection = await pool.connector.connect(route, [], TIMEOUT)
+            wire = cast(Wire, connection.protocol)
+            may_be_stale, wire.is_reused = wire.is_reused, True
+            try:
+                await _send(wire, route, headers, body)
+                return await _reply_on(connection, wire)
+            except BaseException:
+                connection.close()
+                raise
+        except _FAILURES as error:
             # A server may close an idle connection just as we take it from the pool.
-            stale = _connections_opened.get() == opened and _is_hang_up(error)
-            if not (stale and stale_retries):
+            if not (may_be_stale and stale_retries and isinstance(error, _HANG_UPS)):
                 raise _plain(error) from None
             stale_retries -= 1
 
 
-def _is_hang_up(error: Exception) -> bool:
-    hang_ups = aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError
-    return isinstance(error, hang_ups) and not isinstance(error, aiohttp.ClientConnectorError)
+async def _send(
+    wire: Wire, route: aiohttp.ClientRequest, given: Mapping[str, str], body: bytes
+) -> None:
+    headers = route.headers.copy()
+    headers.update(given)
+    headers["Content-Length"] = str(len(body))
+    target = route.url if route.proxy and not route.is_ssl() else route.url.raw_path_qs
+    wire.expect_reply(TIMEOUT)
+    writer = StreamWriter(wire, route.loop)
+    await writer.write_headers(f"POST {target} HTTP/1.1", headers)
+    await writer.write(body, drain=False)  # a server may refuse a request without reading it all
+
+
+async def _reply_on(connection: Connection, wire: Wire) -> Reply:
+    while True:
+        head, content = await wire.read()
+        if head.code >= 200 or head.code == 101:  # not an interim one, such as 103 Early Hints
+            return Reply(connection, head, content)
 
 
 def _plain(error: Exception) -> OSError:
     """aiohttp's errors may hold the request's headers and the proxy's password; these do not."""
     if isinstance(error, TimeoutError):
-        return TimeoutError(str(error) or f"No end to the reply after {TIMEOUT.total:g} seconds")
+        return TimeoutError(str(error) or "Timeout on connecting")
     if isinstance(error, aiohttp.ClientResponseError):
-        sender = "proxy" if isinstance(error, aiohttp.ClientHttpProxyError) else "server"
-        return ConnectionError(f"The {sender} gave no usable reply: {error.status} {error.message}")
+        return ConnectionError(f"The proxy gave no usable reply: {error.status} {error.message}")
+    if isinstance(error, HttpProcessingError):
+        return ConnectionError(f"The server gave no usable reply: {error.message}")
     return ConnectionError(str(error) or type(error).__name__)
-
-
-class _LeanTLS(SSLProtocol):
-    max_size = 16 * 1024  # one TLS record; asyncio allots each connection sixteen times as much
-
-
-class _Connection(ResponseHandler):
-    """Keeps one timer for the read timeout, where aiohttp would set a new one for every chunk."""
-
-    _due: float | None = None
-    _timer: asyncio.TimerHandle | None = None
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
-        if hasattr(transport, "max_size"):
-            # Each read allocates this much first. asyncio's 256 KiB comes straight from the kernel.
-            transport.max_size = 64 * 1024
-
-    def connection_lost(self, exc: BaseException | None) -> None:
-        super().connection_lost(exc)
-        if self._timer:
-            self._timer.cancel()
-
-    def _reschedule_timeout(self) -> None:
-        if self.read_timeout:
-            self._due = self._loop.time() + self.read_timeout
-            self._timer = self._timer or self._set_timer(self._due)
-
-    def _drop_timeout(self) -> None:
-        self._due = None
-
-    def _set_timer(self, due: float) -> asyncio.TimerHandle:
-        # It outlives the request, so it must not hold on to that run's context variables.
-        return self._loop.call_at(due, self._check_timeout, context=Context())
-
-    def _check_timeout(self) -> None:
-        self._timer = None
-        if self._due and self._due > self._loop.time():
-            self._timer = self._set_timer(self._due)
-        elif self._due:
-            self._on_read_timeout()
-
-
-class _Connector(aiohttp.TCPConnector):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self._factory = partial(_Connection, self._loop)
-
-    async def _wrap_create_connection(self, *args: Any, **options: Any) -> Any:
-        _connections_opened.set(_connections_opened.get() + 1)
-        loop = asyncio.get_running_loop()
-        if not (options.get("ssl") and isinstance(loop, asyncio.BaseEventLoop)):
-            return await super()._wrap_create_connection(*args, **options)
-        context, hostname = options.pop("ssl"), options.pop("server_hostname")
-        protocol, handshake = args[0](), loop.create_future()
-        transports: list[Any] = []
-
-        def over_tls() -> SSLProtocol:
-            tls = _LeanTLS(loop, protocol, context, handshake, server_hostname=hostname)
-            transports.append(tls._app_transport)
-            return tls
-
-        try:
-            await super()._wrap_create_connection(over_tls, **options)
-            async with asyncio.timeout(TIMEOUT.sock_connect):
-                await handshake
-        except BaseException:
-            handshake.cancel()
-            for transport in transports:
-                transport.abort()
-            raise
-        return transports[0], protocol
-
-    def __del__(self) -> None:  # type: ignore[override]
-        """Silent: a pool that was not closed has lost its loop, which is nobody's mistake."""
-
-
-@cache
-def _trusted_certificates() -> Any:
-    if sys.platform == "darwin":  # where Python's own builds come with no certificates
-        import ssl
-
-        import truststore
-
-        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    return True
 
 
 class _Pool:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.session = aiohttp.ClientSession(
-            connector=_Connector(limit=0, ssl=_trusted_certificates()),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=TIMEOUT,
-        )
-        self._proxies: dict[URL, str | None] = {}
+        self.connector = Connector()
+        self._routes: dict[tuple[str, bool], aiohttp.ClientRequest] = {}
         self._lifetime = self._close_with(loop)
 
     @classmethod
     async def open(cls, loop: asyncio.AbstractEventLoop) -> _Pool:
         for other in list(_pools):
-            if other.is_closed() and (orphan := _pools.pop(other, None)):
-                orphan.session.detach()
+            if other.is_closed():
+                _pools.pop(other, None)
         pool = _pools[loop] = cls(loop)
         await anext(pool._lifetime)
         return pool
@@ -211,18 +140,21 @@ class _Pool:
         finally:
             if _pools.get(loop) is self:
                 del _pools[loop]
-                await self.session.close()
+                await self.connector.close()
 
-    def proxy_for(self, url: URL) -> str | None:
-        """Read once for each URL: aiohttp's `trust_env` would ask a thread on every request."""
-        if url not in self._proxies:
-            if len(self._proxies) > 1000:
-                self._proxies.clear()
-            self._proxies[url] = _proxy_for(url)
-        return self._proxies[url]
+    def route_to(self, url: str, use_proxy: bool) -> aiohttp.ClientRequest:
+        """A request that is never sent: it holds the address, the proxy and the usual headers."""
+        if (route := self._routes.get((url, use_proxy))) is None:
+            if len(self._routes) > 1000:
+                self._routes.clear()
+            target, loop = URL(url), asyncio.get_running_loop()
+            proxy = _proxy_for(target) if use_proxy else None
+            route = aiohttp.ClientRequest("POST", target, proxy=proxy, loop=loop)
+            self._routes[url, use_proxy] = route
+        return route
 
 
-def _proxy_for(url: URL) -> str | None:
+def _proxy_for(url: URL) -> URL | None:
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
@@ -233,7 +165,10 @@ def _proxy_for(url: URL) -> str | None:
             f"The environment names a {scheme} proxy, and only HTTP proxies are supported. Set "
             "HTTPS_PROXY to one, or give the model an AsyncOpenAI client that can use yours."
         )
-    return proxy if found else f"http://{proxy}"
+    try:
+        return URL(proxy if found else f"http://{proxy}")
+    except ValueError:
+        raise UserError("The environment names a proxy, but not by a valid URL.") from None
 
 
 _pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
@@ -242,9 +177,7 @@ _inherited: list[_Pool] = []
 
 def _disown_pools() -> None:
     """A forked child shares its parent's sockets, and must neither use nor close them."""
-    for pool in _pools.values():
-        pool.session.detach()
-        _inherited.append(pool)
+    _inherited.extend(_pools.values())
     _pools.clear()
 
 
@@ -252,9 +185,7 @@ def _disown_pools() -> None:
 def _close_pools() -> None:
     """For loops that were left open, or were closed without `shutdown_asyncgens`."""
     for loop, pool in list(_pools.items()):
-        if loop.is_closed() or loop.is_running():
-            pool.session.detach()
-        else:
+        if not (loop.is_closed() or loop.is_running()):
             loop.run_until_complete(pool._lifetime.aclose())
 
 
