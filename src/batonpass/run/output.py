@@ -146,14 +146,13 @@ def _fitted(run: Run, output: Any) -> Proposed | None:
         text = json.dumps(candidate, ensure_ascii=False, separators=(",", ":"))
         try:
             valid = schema.validate_json(text)
-        except ModelBehaviorError as error:
-            misfit = error
+        except ModelBehaviorError:
             continue
         if isinstance(output, dict) and hasattr(valid, "model_dump"):
-            text = _fitted(run, kind, valid).text or text  # so that the history shows its defaults
+            with_defaults = _fitted(run, valid)
+            text = (with_defaults and with_defaults.text) or text
         return Proposed(run.agent, valid, text)
-    wanted = f"The {kind} error handler must return a {schema.name()}, the output_type."
-    raise UserError(wanted) from misfit
+    return None
 
 
 async def propose(run: Run, proposal: Proposed) -> None:
