@@ -87,7 +87,11 @@ class Soak:
         return Counter(tuple(line.split()) for line in lines)
 
     async def make_trouble(self):
+        log = self.directory / "workers.log"
         while True:
+            # Or on a slow machine, workers would be killed faster than they can start.
+            while log.read_text().count("Serving") < WORKERS + self.seen["workers killed"]:
+                await asyncio.sleep(0.1)
             await asyncio.sleep(random.uniform(1, 4))
             at = random.randrange(WORKERS)
             worker = self.workers[at]
