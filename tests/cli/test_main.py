@@ -12,12 +12,11 @@ def test_a_legacy_code_page_gets_escapes_for_what_it_lacks(tmp_path):
             sys.executable,
             "-c",
             "from batonpass.cli.main import main; main()",
-            "graph",
+            "check",
             "desk:agent",
         ],
         cwd=tmp_path,
         env=os.environ | {"PYTHONIOENCODING": "gbk"},
         capture_output=True,
-        check=True,
     )
     assert "退款 \\U0001f389" in done.stdout.decode("gbk")

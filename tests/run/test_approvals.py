@@ -172,6 +172,68 @@ async def test_added_input_follows_the_results_and_is_checked(pay):
         await Runner.run(agent, rude)
 
 
+async def test_added_input_meets_the_starting_agents_guardrails_and_can_be_withdrawn(pay):
+    no_swearing = InputGuardrail(lambda ctx, agent, input: Verdict(None, "darn" in str(input)))
+    model = script(call("transfer_to_b", "h1"), call("pay", "c1", amount=50), "done")
+    target = Agent("B", model=model, tools=[pay])
+    agent = Agent("A", model=model, handoffs=[target], input_guardrails=[no_swearing])
+    state = (await Runner.run(agent, "Q")).to_state()
+    state.approve(state.get_interruptions()[0])
+    state.add_input("darn")
+    with pytest.raises(InputGuardrailTripwireTriggered):
+        await Runner.run(agent, state)
+    state.clear_pending_input()
+    assert (await Runner.run(agent, state)).final_output == "done"
+
+
+async def test_input_that_no_model_would_see_is_refused(pay):
+    model = script(call("pay", "c1", amount=50))
+    agent = Agent("A", model=model, tools=[pay], tool_use_behavior="stop_on_first_tool")
+    with pytest.raises(UserError, match="would never see this input"):
+        (await Runner.run(agent, "Q")).to_state().add_input("and this")
+
+
+async def test_two_copies_of_a_state_both_reach_the_session(pay):
+    model = script(call("pay", "c1", amount=50), "declined", "paid")
+    agent, session = Agent("A", model=model, tools=[pay]), SQLiteSession("s")
+    result = await Runner.run(agent, "Q", session=session)
+    for answer in RunState.reject, RunState.approve:
+        answer(state := result.to_state(), result.interruptions[0])
+        await Runner.run(agent, state, session=session)
+    assert brief(await session.get_items())[-3:] == ["call c1", "c1 -> paid 50", "assistant: paid"]
+
+
+async def test_input_blocked_after_a_pause_is_not_stored(pay):
+    model = script(call("pay", "c1", amount=50), call("transfer_to_b", "h1"), "unused")
+    strict = Agent("B", model=model, input_guardrails=[input_check(True)])
+    agent, session = Agent("A", model=model, tools=[pay], handoffs=[strict]), SQLiteSession("s")
+    options = {"session": session, "run_config": RunConfig(run_handoff_input_guardrails=True)}
+    state = (await Runner.run(agent, "Q", **options)).to_state()
+    state.approve(state.get_interruptions()[0])
+    with pytest.raises(InputGuardrailTripwireTriggered):
+        await Runner.run(agent, state, **options)
+    assert await session.get_items() == []
+
+
+async def test_a_paused_runs_response_id_is_not_chained_onto(pay):
+    model, session = script(call("pay", "c1", amount=50), "ok"), SQLiteSession("s")
+    agent = Agent("A", model=model, tools=[pay])
+    paused = await Runner.run(agent, "Q", session=session)
+    await Runner.run(agent, "no", session=session, previous_response_id=paused.last_response_id)
+    sent = model.last_call
+    assert (sent.previous_response_id, brief(sent.input)) == (None, ["user: Q", "user: no"])
+
+
+async def test_the_caller_may_bring_the_result_of_a_stored_call(pay):
+    model, session = script(call("pay", "c1", amount=50), "ok"), SQLiteSession("s")
+    agent = Agent("A", model=model, tools=[pay])
+    await Runner.run(agent, "Q", session=session)
+    by_hand = {"type": "function_call_output", "call_id": "c1", "output": "paid by hand"}
+    await Runner.run(agent, [by_hand], session=session)
+    whole = ["user: Q", "call c1", "c1 -> paid by hand"]
+    assert brief(model.last_call.input) == brief(await session.get_items())[:-1] == whole
+
+
 def support_desk(model, pay):
     clerk = Agent("Clerk", model=model, tools=[pay])
     refunds = Agent("退款", model=model, tools=[clerk.as_tool()])

@@ -17,6 +17,7 @@ from batonpass import (
     RunContextWrapper,
     Runner,
     RunState,
+    RunStore,
     SQLiteSession,
     UserError,
     function_tool,
@@ -173,6 +174,75 @@ async def test_what_the_user_typed_is_no_leak():
     config = RunConfig(nest_handoff_history=True)
     result = await Runner.run(agent, f"is {TOKEN} right?", context=Customer(), run_config=config)
     assert result.final_output == "done"
+
+
+@dataclass
+class Wallet:
+    card: Private[dict]
+    account: Account | None = None
+    url: str = ""
+
+
+async def test_knowing_one_member_of_a_private_field_unlocks_no_other():
+    tool = returning(lambda wallet: wallet.card)
+    agent = Agent("A", model=script(call("lookup", "c1", query="Alice")), tools=[tool])
+    with pytest.raises(ContextLeakError):
+        await Runner.run(agent, "Q", context=Wallet({"holder": "Alice", "number": "4242 4242"}))
+
+
+async def test_a_private_field_that_appears_in_mid_run_is_masked():
+    def log_in(context):
+        context["account"] = Account()
+        return TOKEN
+
+    agent = Agent("A", model=script(call("lookup", "c1"), "done"), tools=[returning(log_in)])
+    config = RunConfig(on_context_leak="redact")
+    result = await Runner.run(agent, "Q", context={}, run_config=config)
+    steps = repr(TraceStore().steps(result.trace_id))
+    assert "[private: account.token]" in steps
+    assert "zq9" not in steps
+
+
+async def test_a_filter_cannot_slip_a_value_in_beside_known_text():
+    def add_image(data):
+        image = {"type": "input_image", "image_url": f"https://example.com/{TOKEN}"}
+        content = [{"type": "input_text", "text": "Q"}, image]
+        return ModelInputData([{"role": "user", "content": content}], None)
+
+    config = RunConfig(call_model_input_filter=add_image)
+    with pytest.raises(ContextLeakError):
+        await Runner.run(Agent("A", model=script()), "Q", context=Customer(), run_config=config)
+
+
+async def test_a_handoff_filter_cannot_slip_a_value_in_by_editing_in_place():
+    def edit(data):
+        data.new_items[-1].raw_item["output"] = TOKEN
+        return data
+
+    model = script(call("transfer_to_b", "h1"))
+    agent = Agent("A", model=model, handoffs=[handoff(Agent("B", model=model), input_filter=edit)])
+    with pytest.raises(ContextLeakError):
+        await Runner.run(agent, "Q", context=Customer())
+
+
+async def test_an_error_handlers_answer_is_checked_before_it_joins_the_history():
+    handlers = {"max_turns": lambda failure: f"Sorry, {failure.context.context}"}
+    with pytest.raises(ContextLeakError):
+        await Runner.run(Agent("A"), "Q", context=Customer(), max_turns=0, error_handlers=handlers)
+
+
+async def test_a_public_copy_of_a_private_value_is_not_saved(tmp_path):
+    def link(wallet):
+        wallet.url = f"/pay?key={wallet.account.token}"
+
+    agent = Agent("A", model=script(call("lookup", "c1"), "done"), tools=[returning(link)])
+    store = RunStore(tmp_path / "runs.db")
+    for _ in range(2):  # the second call restores the finished run
+        wallet = Wallet({}, Account())
+        result = await Runner.run(agent, "Q", context=wallet, run_id="r", store=store)
+        assert wallet.url == f"/pay?key={TOKEN}"
+        assert "zq9" not in result.to_state().to_string()
+    assert not any("密钥".encode() in path.read_bytes() for path in tmp_path.iterdir())
 
 
 class Login(BaseModel):

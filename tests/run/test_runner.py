@@ -17,10 +17,12 @@ from batonpass import (
     InputGuardrailTripwireTriggered,
     ItemHelpers,
     ModelBehaviorError,
+    ModelInputData,
     ModelResponse,
     RunConfig,
     RunHooks,
     Runner,
+    RunState,
     SQLiteSession,
     ToolContext,
     Usage,
@@ -30,7 +32,7 @@ from batonpass import (
     handoff,
 )
 from batonpass.testing import ScriptedModel, assistant_message
-from tests.support.mock_server import Answer, MockServer
+from tests.support.mock_server import Answer, MockServer, error
 from tests.support.runs import brief, call, input_check, script
 
 
@@ -117,6 +119,53 @@ async def test_a_budget_counts_nested_runs(budget, limit, requests):
 async def test_a_budget_that_is_just_enough_is_not_exceeded():
     config = RunConfig(budget=Budget(tokens=40, requests=4, tool_calls=1, seconds=60))
     assert (await Runner.run(with_nested_runs(), "Q", run_config=config)).final_output == "done"
+
+
+async def test_the_calls_that_a_budget_allows_are_finished_and_stored():
+    model, session = script([call("echo", f"c{n}", text="x") for n in range(3)]), SQLiteSession("s")
+    config = RunConfig(budget=Budget(tool_calls=2))
+    with pytest.raises(BudgetExceeded):
+        await Runner.run(
+            Agent("A", model=model, tools=[echo]), "Q", session=session, run_config=config
+        )
+    assert brief(await session.get_items())[-2:] == ["c0 -> x", "c1 -> x"]
+
+
+async def test_a_lost_chain_is_resent_through_the_request_filter(monkeypatch):
+    def redact(data):
+        items = [i | {"content": "***"} if "content" in i else i for i in data.model_data.input]
+        return ModelInputData(items, None)
+
+    lost = error(400, code="previous_response_not_found")
+    with MockServer(Answer(calls=[("echo", {})]), lost, "done") as server:
+        monkeypatch.setenv("OPENAI_API_KEY", "test")
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        config = RunConfig(call_model_input_filter=redact)
+        agent = Agent("A", tools=[echo])
+        await Runner.run(agent, "my number", auto_previous_response_id=True, run_config=config)
+    assert [len(body["input"]) for body in server.bodies] == [1, 1, 3]
+    assert server.bodies[-1]["input"][0]["content"] == "***"
+
+
+async def test_a_repeated_call_does_not_put_a_chain_out_of_step():
+    model = script(call("echo", "c1"), [call("echo", "c1"), call("echo", "c2", text="x")], "done")
+    await Runner.run(Agent("A", model=model, tools=[echo]), "Q", auto_previous_response_id=True)
+    sent = model.last_call
+    assert (sent.previous_response_id, brief(sent.input)[1:]) == ("resp_1", ["call c2", "c2 -> x"])
+
+
+async def test_a_tools_typed_output_keeps_its_type_when_restored():
+    tool = function_tool(lambda: Budget(tokens=1), name_override="get")
+    agent = Agent(
+        "A",
+        model=script(call("get", "c1")),
+        tools=[tool],
+        output_type=Budget,
+        tool_use_behavior="stop_on_first_tool",
+    )
+    saved = (await Runner.run(agent, "Q")).to_state().to_string()
+    restored = await Runner.run(agent, await RunState.from_string(agent, saved))
+    assert restored.final_output == Budget(tokens=1)
 
 
 async def test_a_time_budget_interrupts_a_tool():
@@ -247,7 +296,7 @@ async def test_a_lone_surrogate_is_replaced(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("mistake", "error", "complaint"),
+    ("mistake", "raised", "complaint"),
     [
         ({"tools": [len]}, UserError, "'B' has 'len'.*@function_tool"),
         ({"tools": [Agent("C")]}, UserError, "'B' has 'C'.*as_tool"),
@@ -256,9 +305,9 @@ async def test_a_lone_surrogate_is_replaced(monkeypatch):
         ({"instructions": lambda ctx: ""}, TypeError, r"'B'.*\(context, agent\)"),
     ],
 )
-async def test_a_misdeclared_specialist_fails_before_anything_happens(mistake, error, complaint):
+async def test_a_misdeclared_specialist_fails_before_anything_happens(mistake, raised, complaint):
     model, session = script(), SQLiteSession("s")
-    with pytest.raises(error, match=complaint):
+    with pytest.raises(raised, match=complaint):
         await Runner.run(
             Agent("A", model=model, handoffs=[Agent("B", **mistake)]), "Q", session=session
         )

@@ -191,7 +191,7 @@ def traced_under(privacy, data):
 )
 def test_private_values_are_masked_in_any_shape(heard, store, data):
     before = repr(data)
-    traced_under(Privacy(lambda text: re.sub(r'12"34\\|77881234', "[masked]", text)), data)
+    traced_under(Privacy(lambda: lambda text: re.sub(r'12"34\\|77881234', "[masked]", text)), data)
     for kept in str(heard.spans[0]["span_data"]), str(store.steps("last")[0].data):
         assert "[masked]" in kept
         assert '12"34' not in kept and "77881234" not in kept
@@ -200,7 +200,7 @@ def test_private_values_are_masked_in_any_shape(heard, store, data):
 
 def test_a_tools_result_is_masked_as_it_is_exported(heard):
     def run():
-        current_privacy.set(Privacy(lambda text: text.replace("secret", "[masked]")))
+        current_privacy.set(Privacy(lambda: lambda text: text.replace("secret", "[masked]")))
         with trace("w"), tracing.function_span("f", output={"token": b"secret"}):
             pass
 

@@ -33,6 +33,11 @@ def is_result(item: Item) -> bool:
     return item.get("type") in _RESULTS
 
 
+def as_repeated(call: Item) -> Item:
+    """`call` for a later place in the history, away from any reasoning that its id needs."""
+    return {**call, "id": PLACEHOLDER_ID} if _may_lose_id(call) else call
+
+
 def _without_id(item: Item) -> Item:
     """`item` without the server id that ties it to a reasoning item."""
     if item.get("id", PLACEHOLDER_ID) == PLACEHOLDER_ID or not _may_lose_id(item):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import time
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from batonpass import tracing
@@ -37,12 +36,14 @@ async def open_turn(run: Run) -> Offer:
     if len(alongside) < len(due):
         await _check_input(run, [each for each in due if not each.run_in_parallel], input)
     if journal.pending_input:
-        due = run.agent.input_guardrails + (run.config.input_guardrails or [])
+        start = journal.starting_agent
+        due = start.input_guardrails + (run.config.input_guardrails or [])
+        due += [each for each in run.agent.input_guardrails if each not in due]
         await _check_input(run, due, journal.pending_input)
         journal.append(Admitted())
     if not alongside:
         _admit(run)
-    if not journal.agent_is_under_way:
+    if not journal.start_hooks_fired:
         if run.hooks:
             await run.hooks.on_agent_start(run.hook_context(), run.agent)
         if run.agent.hooks:
@@ -133,9 +134,8 @@ class _Question:
             if not (has_own_copy and is_chain_lost(error)):
                 raise
         logger.info("The provider no longer has the previous response; sending the history.")
-        draft.held, draft.previous_response_id = 0, None
-        self._request = replace(self._request, input=list(draft.items), previous_response_id=None)
-        return await call_model(draft.model, self._request, on_event)
+        self._draft, self._request = await draft_request(run, self.offer, chained=False)
+        return await call_model(self._draft.model, self._request, on_event)
 
     async def _send_once_cleared(self, event: Any) -> None:
         assert self._cleared and self._run.stream
@@ -161,7 +161,8 @@ class _Question:
         fixed = self._run.agent.instructions
         if instructions == (journal.instructions if callable(fixed) else fixed or ""):
             instructions = None
-        link = self._link(response, len(items))
+        is_kept_whole = len(made.keys() - journal.calls_made.keys()) == sum(map(is_call, items))
+        link = self._link(response, len(items)) if is_kept_whole else None
         return Responded(response, callees, link, instructions, draft.injected, draft.unseen)
 
     def _callee(self, call: Item) -> Callee:

@@ -15,6 +15,7 @@ from batonpass.base.errors import UserError
 from batonpass.base.log import logger
 from batonpass.history.items import Item, text_of, to_items
 from batonpass.history.origins import match_sources
+from batonpass.history.pairing import as_repeated, call_id_of, is_call, is_result
 from batonpass.models.call import call_model
 from batonpass.models.interface import Model, ModelRequest
 from batonpass.run.entries import Begun, Link, Spent
@@ -52,7 +53,7 @@ async def begin(run: Run) -> None:
 
 async def _recall(run: Run, access: SessionAccess, entry: Begun, spent: list[Spent]) -> None:
     recalled = await access.recall(partial(_summarise, run, spent))
-    entry.recalled = history = recalled.items
+    entry.recalled = history = recalled.items + await _calls_answered(run, to_items(entry.input))
     if run.config.session_input_callback:
         entry.prepared, entry.prepared_new = await _prepare(run, history, to_items(entry.input))
     if run.config.resume_last_agent and recalled.last_agent:
@@ -64,6 +65,17 @@ async def _recall(run: Run, access: SessionAccess, entry: Begun, spent: list[Spe
         entry.link = _still_held(known, seen)
     else:  # an id from elsewhere: the caller says that it covers the session
         entry.link = Link(given, None, len(history)) if seen[: len(history)] == history else None
+
+
+async def _calls_answered(run: Run, input: list[Item]) -> list[Item]:
+    """The stored calls whose results the caller brings. Without those, `recall` left them out."""
+    wanted = {call_id_of(item) for item in input if is_result(item)}
+    wanted -= {call_id_of(item) for item in input if is_call(item)}
+    if not wanted or run.session is None:
+        return []
+    stored = to_items(await run.session.get_items())
+    latest = {call_id_of(item): item for item in stored if call_id_of(item) in wanted}
+    return [as_repeated(item) for item in latest.values() if is_call(item)]
 
 
 def _still_held(chain: Chain | None, history: list[Item]) -> Link | None:

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from batonpass.agent.private import leaves, private_fields
 from batonpass.base.errors import ContextLeakError
@@ -15,6 +15,7 @@ from batonpass.base.jsonio import map_text
 
 T = TypeVar("T")
 
+_PLACEHOLDER = "[private: {}]"
 # Kana, ideographs and hangul: two such characters are already a name.
 _CJK = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]")
 
@@ -51,6 +52,12 @@ def texts_in(value: Any) -> Iterator[str]:
     return (leaf for _, leaf in leaves(value) if isinstance(leaf, str))
 
 
+class _Secret(NamedTuple):
+    spelling: str
+    field: str
+    text: str
+
+
 class Boundary:
     """Watches a run's context and those of the runs around it. Safe on any thread."""
 
@@ -59,7 +66,7 @@ class Boundary:
         if context is not None and not any(context is each for each in self._contexts):
             self._contexts.append(context)
         self._redact = redact
-        self._known: list[tuple[str, str]] = outer._known if outer else []
+        self._known: list[_Secret] = outer._known if outer else []
         self._seen: set[tuple[str, str]] = set()
 
     def masker(self) -> Callable[[str], str] | None:
@@ -67,19 +74,39 @@ class Boundary:
         self._secrets()
         return self.mask if self._seen else None
 
-    def _secrets(self) -> list[tuple[str, str]]:
+    def _secrets(self) -> list[_Secret]:
         """Spellings, past and present, with their fields. Longest first, to leave no remainder."""
         for context in self._contexts:
             for field, value in private_fields(context).items():
                 for _, leaf in leaves(value):
                     if (key := (field, text_form(leaf))) not in self._seen:
-                        found = [*self._known, *((each, field) for each in spellings(key[1]))]
-                        self._known = sorted(found, key=lambda secret: -len(secret[0]))
+                        found = [*self._known, *(_Secret(each, *key) for each in spellings(key[1]))]
+                        self._known = sorted(found, key=lambda secret: -len(secret.spelling))
                         self._seen.add(key)
         return self._known
 
     def mask(self, text: str) -> str:
         return _masked(text, self._secrets())
+
+    def masked(self, value: T) -> T:
+        """JSON-like `value`, for saving."""
+        secrets = self._secrets()
+        return map_text(value, lambda text: _masked(text, secrets)) if secrets else value
+
+    def unmasked(self, value: T) -> T:
+        """The inverse of `masked`, for the private fields that are text."""
+        fields = [each for context in self._contexts for each in private_fields(context).items()]
+
+        def restore(text: str) -> str:
+            for field, secret in fields:
+                text = text.replace(_PLACEHOLDER.format(field), text_form(secret))
+            return text
+
+        return map_text(value, restore) if fields else value
+
+    @property
+    def is_watching(self) -> bool:
+        return bool(self._contexts)
 
     def guard(self, value: T, channel: str, shown: Callable[[], Any] | None = None) -> T:
         """`value`, which is bound for a model, if it is safe; else it is redacted or refused.
@@ -90,12 +117,12 @@ class Boundary:
             return value
         leaks = _found_in(texts_in(value), secrets)
         if leaks and shown:
-            known = {field for _, field in _found_in(texts_in(shown()), secrets)}
-            leaks = [leak for leak in leaks if leak[1] not in known]
+            known = {secret.text for secret in _found_in(texts_in(shown()), secrets)}
+            leaks = [leak for leak in leaks if leak.text not in known]
         if not leaks:
             return value
         if not self._redact:
-            raise ContextLeakError(leaks[0][1], channel)
+            raise ContextLeakError(leaks[0].field, channel)
         redacted: T = map_text(value, lambda text: _masked(text, leaks))
         return redacted
 
@@ -116,18 +143,18 @@ class Boundary:
                     pending.append(behind)
 
 
-def _found_in(texts: Iterable[str], secrets: list[tuple[str, str]]) -> list[tuple[str, str]]:
+def _found_in(texts: Iterable[str], secrets: list[_Secret]) -> list[_Secret]:
     text = "\0".join(texts)
-    return [secret for secret in secrets if secret[0] in text]
+    return [secret for secret in secrets if secret.spelling in text]
 
 
-def _masked(text: str, secrets: list[tuple[str, str]]) -> str:
-    for spelling, field in secrets:
-        text = text.replace(spelling, f"[private: {field}]")
+def _masked(text: str, secrets: list[_Secret]) -> str:
+    for spelling, field, _ in secrets:
+        text = text.replace(spelling, _PLACEHOLDER.format(field))
     return text
 
 
-def _mask_fields(error: BaseException, secrets: list[tuple[str, str]]) -> None:
+def _mask_fields(error: BaseException, secrets: list[_Secret]) -> None:
     def masked(value: Any) -> Any:
         return _masked(str(value), secrets) if _found_in([str(value)], secrets) else value
 

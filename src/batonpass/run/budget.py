@@ -63,7 +63,7 @@ class Meter:
         self._used = {
             "tokens": sum(usage.total_tokens for usage in so_far),
             "requests": len(so_far),
-            "tool_calls": len(journal.tools_run),
+            "tool_calls": journal.tool_call_count,
         }
 
     def check(self, limit: str) -> None:

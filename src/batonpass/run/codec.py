@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any, get_args
 
@@ -14,12 +14,12 @@ from batonpass.agent.agent import Agent
 from batonpass.agent.graph import reachable_agents
 from batonpass.agent.output_schema import output_schema_for
 from batonpass.agent.tool import ToolOrigin
-from batonpass.base import jsonio
 from batonpass.base.errors import UserError
 from batonpass.base.usage import RequestUsage, Usage
 from batonpass.history.response import ModelResponse
 from batonpass.history.run_items import RunItem, ToolApprovalItem
 from batonpass.run import entries as e
+from batonpass.run.boundary import Boundary
 from batonpass.run.context_state import to_json_value
 from batonpass.run.journal import Journal
 
@@ -60,8 +60,8 @@ class Codec:
     With no root, stand-ins are made: enough to read a run and to answer its approvals.
     """
 
-    def __init__(self, root: Agent[Any] | None, mask: Callable[[str], str] | None = None) -> None:
-        self._root, self._mask = root, mask
+    def __init__(self, root: Agent[Any] | None, boundary: Boundary | None = None) -> None:
+        self._root, self._boundary = root, boundary
         self._agents: dict[str, Agent[Any]] = {}
         namesakes: Counter[str] = Counter()
         for agent in reachable_agents(root) if root else ():
@@ -125,7 +125,7 @@ class Codec:
             return [self._encode_item(i) for i in value if not isinstance(i, ToolApprovalItem)]
         if name in _FREE_FIELDS:
             value = to_json_value(value, lenient=True)
-            return jsonio.map_text(value, self._mask) if self._mask else value
+            return self._boundary.masked(value) if self._boundary else value
         match name:
             case "entry":
                 return self.encode(value)

@@ -182,6 +182,8 @@ class Finished(Struct):
 class Saving(Struct):
     """A session write begins, with `repeated` calls from an earlier write ahead of it."""
 
+    key: str
+    """Random, so that two copies of a paused run do not mistake each other's writes."""
     repeated: list[Item] = []
 
 

@@ -105,7 +105,7 @@ def _history_filter(run: Run, handoff: Handoff[Any, Any]) -> Any:
 async def _hand_off_filtered(run: Run, target: Agent[Any], rewrite: Any) -> None:
     journal, source = run.journal, run.agent
     this_turn = _conversation(journal.new_items[journal.open_turn.start :])
-    before = journal.history + plain_items(this_turn)
+    before = jsonio.copy(journal.history + plain_items(this_turn))  # a filter may edit in place
     input = journal.input if isinstance(journal.input, str) else tuple(jsonio.copy(journal.input))
     data = HandoffInputData(input, _conversation(journal.carried), this_turn, run.context)
     data = await resolved(rewrite(data))

@@ -37,6 +37,7 @@ class Backlog:
     blocked: list[Item] = field(default_factory=list)
     hidden_tools: list[str] = field(default_factory=list)
     finishes: bool = False
+    key: str = ""
 
 
 class Journal:
@@ -74,11 +75,13 @@ class Journal:
         self.turn: Turn | None = None
         self.handoffs = self.corrections = 0
         self.awaits_correction = self.agent_has_responded = False
-        self.agent_is_under_way = False
-        """False after a pause too: start hooks also mark an agent's return from one."""
+        self.start_hooks_fired = False
+        """A pause resets it: they also mark an agent's return from one."""
         self.agents_that_used_tools: set[int] = set()
         self.calls_made: dict[str, Item] = {}
         self.tools_run: list[str] = []
+        self.tool_call_count = 0
+        """Those of agent tools included."""
         self.standing_verdicts: dict[tuple[str, ...], e.Decided] = {}
         self.proposed: e.Proposed | None = None
         self.tripped: e.Checked | None = None
@@ -166,6 +169,8 @@ class Journal:
         self.unadmitted = new
 
     def _added(self, entry: e.Added) -> None:
+        if entry.items is None and self.tripped and self.tripped.kind == "input":
+            self.tripped = None  # what it tripped on is withdrawn
         self.pending_input = [] if entry.items is None else self.pending_input + entry.items
 
     def _admitted(self, entry: e.Admitted) -> None:
@@ -197,7 +202,7 @@ class Journal:
 
     def _responded(self, entry: e.Responded) -> None:
         self.responses.append(entry.response)
-        self.agent_has_responded = self.agent_is_under_way = True
+        self.agent_has_responded = self.start_hooks_fired = True
         self.awaits_correction = False
         self.instructions = entry.instructions or self.instructions
         self.turn = turn = Turn(len(self.new_items), entry)
@@ -233,6 +238,7 @@ class Journal:
         call = self.open_turn.calls[entry.call_id]
         if call.callee.kind == "function" and not call.attempts:
             self.tools_run.append(call.name)
+            self.tool_call_count += 1
         call.attempts += 1
         call.request = call.verdict = None
 
@@ -250,10 +256,12 @@ class Journal:
         if isinstance(inner, e.Begun):
             self.nested_journal(call, inner.agent, inner.input)
         assert call.nested
+        before = call.nested.tool_call_count
         call.nested._apply(inner)
+        self.tool_call_count += call.nested.tool_call_count - before
 
     def _paused(self, entry: e.Paused) -> None:
-        turn, self.agent_is_under_way = self.open_turn, False
+        turn, self.start_hooks_fired = self.open_turn, False
         listed = set(map(id, self.new_items[turn.start :]))
         for call in turn.calls.values():
             self._report_results([call])
@@ -335,7 +343,7 @@ class Journal:
                 self._store_filtered(turn, repair(self.as_input(entry.kept), whole))
         self.agent = entry.agent
         self.handoffs += 1
-        self.agent_has_responded = self.agent_is_under_way = False
+        self.agent_has_responded = self.start_hooks_fired = False
 
     def _store_filtered(self, turn: Turn, kept: list[Item]) -> None:
         owed, visible = self._owed(), set(map(call_id_of, kept))
@@ -380,6 +388,7 @@ class Journal:
         assert self.backlog
         self.saving, self.backlog = self.backlog, None
         self.saving.items[:0] = entry.repeated
+        self.saving.key = entry.key
 
     def _saved(self, entry: e.Saved) -> None:
         assert self.saving

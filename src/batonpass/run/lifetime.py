@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from batonpass import tracing
@@ -53,6 +54,8 @@ async def _take_hold(run: Run, held: AsyncExitStack) -> None:
         run.recorder.load(run.answers)
     elif run.journal.parent and run.outer:
         run.recorder = run.outer.recorder
+    if run.config.budget and run.config.budget.seconds is not None:
+        await held.enter_async_context(_deadline(run.config.budget.seconds))
     if run.session is not None:
         opening = open_session(run.session, run.config.session_settings, run.context)
         run.access = await held.enter_async_context(opening)
@@ -69,28 +72,24 @@ async def _take_hold(run: Run, held: AsyncExitStack) -> None:
 async def _run_to_rest(run: Run) -> None:
     journal = run.journal
     try:
-        seconds = run.config.budget.seconds if run.config.budget else None
-        await (_begin_and_advance(run) if seconds is None else _within(run, seconds))
+        if not journal.entries:
+            await begin(run)
+        if not run.config.tracing_disabled and tracing.is_recording():
+            records.run_begun(run)
+        await advance(run)
     except BaseException as error:
         await _keep_finished_work(run, error)
         raise
-    await save(run, last=True)
+    await save(run, last=journal.finished)
     if run.recorder and not journal.parent:
         await run.recorder.commit("finished" if journal.finished else "paused")
 
 
-async def _begin_and_advance(run: Run) -> None:
-    if not run.journal.entries:
-        await begin(run)
-    if not run.config.tracing_disabled and tracing.is_recording():
-        records.run_begun(run)
-    await advance(run)
-
-
-async def _within(run: Run, seconds: float) -> None:
+@asynccontextmanager
+async def _deadline(seconds: float) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(seconds) as deadline:
-            await _begin_and_advance(run)
+            yield
     except TimeoutError:
         if deadline.expired():
             raise BudgetExceeded("seconds", seconds, seconds) from None

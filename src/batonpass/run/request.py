@@ -53,7 +53,7 @@ def resolve_model(run: Run, model: str | Model | None) -> Model:
     return run.models[model]
 
 
-async def draft_request(run: Run, offer: Offer) -> tuple[Draft, ModelRequest]:
+async def draft_request(run: Run, offer: Offer, chained: bool = True) -> tuple[Draft, ModelRequest]:
     agent, journal = run.agent, run.journal
     model = resolve_model(run, run.config.model or agent.model)
     instructions = run.boundary.guard(await agent.get_system_prompt(run.context), "instructions")
@@ -62,7 +62,8 @@ async def draft_request(run: Run, offer: Offer) -> tuple[Draft, ModelRequest]:
         raise UserError(f"Agent {agent.name!r}: instructions returned {kind}. Return a string.")
     prompt = run.boundary.guard(await agent.get_prompt(run.context), "instructions")
     draft = Draft(model, instructions, list(journal.history), list(journal.origins))
-    draft.held, draft.previous_response_id = _held_by_provider(journal, model)
+    if chained:
+        draft.held, draft.previous_response_id = _held_by_provider(journal, model)
     if run.config.call_model_input_filter:
         await _filter(run, draft)
     return draft, ModelRequest(
@@ -153,6 +154,8 @@ def guard_injected(
 ) -> list[Item]:
     """`items`, with those that a filter wrote checked for private values."""
     return [
-        item if at is not None else run.boundary.guard(item, "filter", shown=lambda: source)
+        item
+        if at is not None and item == source[at]
+        else run.boundary.guard(item, "filter", shown=lambda: source)
         for item, at in zip(items, matches, strict=True)
     ]

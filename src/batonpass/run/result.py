@@ -174,7 +174,7 @@ class RunResultBase:
             auto_previous_response_id=run.auto_previous_response_id,
         )
         state._journal.replay(journal.entries)
-        state._store = run.store
+        state._store, state._boundary = run.store, run.boundary
         return state
 
     def release_agents(self, *, release_new_items: bool = True) -> None:

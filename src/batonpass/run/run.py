@@ -100,12 +100,14 @@ class Run:
         withhold = bool(outer and outer.withhold_content)
         withhold = withhold or (self.session is not None and cipher_of(self.session) is not None)
         self.traces_content = self.traces_content and not withhold
-        mask = self.boundary.masker()
-        return Privacy(mask, withhold) if mask or withhold else None
+        if self.boundary.is_watching:
+            return Privacy(self.boundary.masker, withhold)
+        return Privacy(None, True) if withhold else None
 
     def start_meters(self) -> None:
         self.meters = list(self.outer.meters) if self.outer else []
-        if self.config.budget:
+        inherited = self.outer and self.outer.config.budget is self.config.budget
+        if self.config.budget and not inherited:
             self.meters.append(Meter(self.config.budget, self.journal))
 
     def spend(self, limit: str) -> None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from typing import TYPE_CHECKING
 
 from batonpass.agent.graph import reachable_agents
 from batonpass.base import jsonio
 from batonpass.base.callbacks import uninterrupted
-from batonpass.history.items import PLACEHOLDER_ID, Item
-from batonpass.history.pairing import call_id_of, is_call, is_result
+from batonpass.history.items import Item
+from batonpass.history.pairing import as_repeated, call_id_of, is_call, is_result
 from batonpass.run.entries import Saved, Saving
 from batonpass.sessions.access import Batch, Chain, SessionAccess
 
@@ -43,7 +44,8 @@ async def _write_owed(run: Run, access: SessionAccess) -> None:
         await access.write(_batch(journal), unconfirmed=True)
         journal.append(Saved())
     if journal.backlog:
-        journal.append(Saving(await _calls_to_repeat(journal, access, journal.backlog.items)))
+        repeated = await _calls_to_repeat(journal, access, journal.backlog.items)
+        journal.append(Saving(os.urandom(12).hex(), repeated))
         await run.commit()
         await access.write(_batch(journal))
         journal.append(Saved())
@@ -58,17 +60,29 @@ async def _calls_to_repeat(
     stored = [journal.calls_made[call_id] for call_id in late if call_id in journal.calls_made]
     if not stored or await access.ends_with(journal.last_saved):
         return []
-    return [{**call, "id": PLACEHOLDER_ID} for call in stored if call["type"] == "function_call"]
+    return list(map(as_repeated, stored))
 
 
 def _batch(journal: Journal) -> Batch:
-    owed, link = journal.saving, journal.link
+    owed = journal.saving
     assert owed
-    key = f"{journal.begun.key}-{journal.writes}"
-    batch = Batch(key, owed.agent, owed.items, owed.blocked, owed.hidden_tools)
+    batch = Batch(owed.key, owed.agent, owed.items, owed.blocked, owed.hidden_tools)
     if owed.finishes:
         batch.answered_by = owed.agent
-        if link and link.response_id and link.scope is not None:
-            held = journal.history[: link.held]
-            batch.chain = Chain(link.response_id, link.scope, link.held, digest(held))
+    if journal.responses and (owed.finishes or journal.turn):
+        batch.chain = _chain(journal)
     return batch
+
+
+def _chain(journal: Journal) -> Chain | None:
+    link, latest = journal.link, journal.responses[-1].response_id
+    if (
+        journal.finished
+        and link
+        and link.response_id
+        and link.scope is not None
+        and latest in (None, link.response_id)
+    ):
+        return Chain(link.response_id, link.scope, link.held, digest(journal.history[: link.held]))
+    # The caller has seen this id and may pass it back. No history has an empty digest.
+    return Chain(latest, "", 0, "") if latest else None

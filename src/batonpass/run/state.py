@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, cast
 
 from batonpass.agent.context import RunContextWrapper, TContext
+from batonpass.agent.names import legal_name
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
 from batonpass.base.log import logger
@@ -44,6 +45,7 @@ class RunState(Generic[TContext]):
         self._journal = Journal(starting_agent, input)
         self._server = previous_response_id, auto_previous_response_id, conversation_id
         self._store: JournalStore | None = None
+        self._boundary: Boundary | None = None
         self._missing_private: list[str] = []
         context._approvals = self._approvals = Approvals(self._journal)
 
@@ -88,7 +90,19 @@ class RunState(Generic[TContext]):
                 "Input can only be added to a run that is under way. "
                 "Begin a new run, with result.to_input_list() or a session."
             )
+        if self._journal.turn and self._may_end_on_a_tool():
+            raise UserError(
+                f"Agent {self._journal.agent.name!r} may end the run on a tool's result, and the "
+                "model would never see this input. Finish the run, then begin a new one."
+            )
         self._journal.append(Added(jsonio.copy(to_items(input))))
+
+    def _may_end_on_a_tool(self) -> bool:
+        behavior = self._journal.agent.tool_use_behavior
+        if not isinstance(behavior, dict):
+            return behavior != "run_llm_again"
+        final = set(map(legal_name, behavior["stop_at_tool_names"]))
+        return any(call.name in final for call in self._journal.open_turn.calls.values())
 
     def clear_pending_input(self) -> None:
         if self._journal.pending_input:
@@ -107,13 +121,13 @@ class RunState(Generic[TContext]):
         converts it. With `strict_context`, any context but a mapping needs that function.
         """
         journal, wrapper = self._journal, self._context
-        boundary = Boundary(wrapper.context, None, redact=True)
-        codec = Codec(journal.starting_agent, boundary.masker())
+        boundary = Boundary(wrapper.context, self._boundary, redact=True)
+        codec = Codec(journal.starting_agent, boundary)
         saved = {
             "$schemaVersion": _FORMAT,
             "max_turns": self._max_turns,
             "usage": usage_to_json(wrapper.usage),
-            "context": self._saved_context(context_serializer, strict_context, boundary),
+            "context": boundary.masked(self._saved_context(context_serializer, strict_context)),
             "private": self._missing_private or context_state.private_paths(wrapper.context),
             "tool_input": context_state.to_json_value(wrapper.tool_input, lenient=True),
             "journal": list(map(codec.encode, journal.entries)),
@@ -124,11 +138,11 @@ class RunState(Generic[TContext]):
             saved["unbegun"] = {"input": journal.input, "server": self._server}
         return cast("dict[str, Any]", jsonio.copy(saved))
 
-    def _saved_context(self, serializer: Any, strict: bool, boundary: Boundary) -> Any:
+    def _saved_context(self, serializer: Any, strict: bool) -> Any:
         context = self.context
         if context is not None and not isinstance(context, Mapping):
             if serializer:
-                return boundary.guard(context_state.to_json_value(serializer(context)), "state")
+                return context_state.to_json_value(serializer(context))
             if strict:
                 raise UserError("With strict_context, this context needs a context_serializer.")
         try:

@@ -14,6 +14,7 @@ from batonpass.history.items import to_items
 from batonpass.run import context_state
 from batonpass.run.budget import spending
 from batonpass.run.codec import Codec, Record
+from batonpass.run.entries import Snapshot
 
 if TYPE_CHECKING:
     from batonpass.agent.context import RunContextWrapper
@@ -56,7 +57,8 @@ class Recorder:
         boundary: Boundary,
     ) -> None:
         self.run_id, self._log, self._journal, self._context = run_id, log, journal, context
-        self._codec = Codec(journal.starting_agent, boundary.masker())
+        self._codec = Codec(journal.starting_agent, boundary)
+        self._boundary = boundary
         self._stored = len(log.records)
         self._status: RunStatus | None = None
         self._writing = asyncio.Lock()
@@ -79,7 +81,10 @@ class Recorder:
                 "continue it, or another run_id to begin a new run."
             )
         if journal.snapshot:
-            context.context = context_state.restore(context.context, journal.snapshot)
+            saved = Snapshot(
+                self._boundary.unmasked(journal.snapshot.context), journal.snapshot.private
+            )
+            context.context = context_state.restore(context.context, saved)
         for _, usage, own in spending(journal.entries):
             if own:
                 context.usage.add(usage)
@@ -115,6 +120,7 @@ class Recorder:
     def _save_context(self) -> None:
         self._is_half_changed = True  # if it cannot be saved, the entries so far still can
         latest = context_state.snapshot(self._context.context)
+        latest.context = self._boundary.masked(latest.context)  # a public field may quote one
         if latest != self._journal.snapshot:
             self._journal.append(latest)
         self._is_half_changed = False

@@ -23,6 +23,7 @@ from batonpass.base import jsonio
 from batonpass.base.callbacks import gather, is_being_cancelled, resolved
 from batonpass.base.errors import (
     AgentsException,
+    BudgetExceeded,
     RunAborted,
     ToolInputGuardrailTripwireTriggered,
     ToolOutputGuardrailTripwireTriggered,
@@ -49,19 +50,26 @@ async def settle_tool_calls(run: Run, offer: Offer) -> None:
     """Afterwards each call has its result, or waits for a person."""
     if open_calls := run.journal.open_turn.open_tool_calls():
         slots = calls.concurrency_limit(run)
-        await gather([_settle(run, offer, call, slots) for call in open_calls])
+        refusals = await gather([_settle(run, offer, call, slots) for call in open_calls])
+        if refusal := next(filter(None, refusals), None):
+            raise refusal
 
 
 async def _settle(
     run: Run, offer: Offer, call: Call, slots: AbstractAsyncContextManager[Any]
-) -> None:
+) -> BudgetExceeded | None:
+    """A spent budget is returned and not raised, so that the calls which it allowed can finish."""
     if call.callee.kind == "mcp_approval":
         await calls.settle_mcp_approval(run, offer, call)
     elif isinstance(tool := calls.find_option(run, offer, call), FunctionTool):
-        async with slots:
-            await ToolCall(run, call, tool).settle()
+        try:
+            async with slots:
+                await ToolCall(run, call, tool).settle()
+        except BudgetExceeded as refusal:
+            return refusal
     else:
         await calls.answer_missing(run, call)
+    return None
 
 
 class ToolCall:
