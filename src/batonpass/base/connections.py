@@ -67,7 +67,7 @@ class Connector(aiohttp.TCPConnector):
 
     def __init__(self) -> None:
         super().__init__(limit=0, ssl=_trusted_certificates())
-        self._factory = partial[ResponseHandler](Wire, self._loop)
+        self._factory = partial(Wire, self._loop)  # type: ignore[assignment]
 
     async def _wrap_create_connection(self, *args: Any, **options: Any) -> Any:
         loop = asyncio.get_running_loop()
