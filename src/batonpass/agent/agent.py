@@ -58,11 +58,12 @@ class MCPConfig(TypedDict, total=False):
 
 async def enabled(options: Sequence[T], ctx: RunContextWrapper[Any], agent: Any) -> list[T]:
     """Those tools or handoffs whose `is_enabled` holds now."""
-    switches = [getattr(option, "is_enabled", True) for option in options]
-    for position, switch in enumerate(switches):
-        if callable(switch):
-            switches[position] = await resolved(switch(ctx, agent))
-    return [option for option, switch in zip(options, switches, strict=True) if switch]
+    kept = []
+    for option in options:
+        switch = getattr(option, "is_enabled", True)
+        if await resolved(switch(ctx, agent)) if callable(switch) else switch:
+            kept.append(option)
+    return kept
 
 
 @dataclass

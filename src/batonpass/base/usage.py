@@ -29,8 +29,8 @@ class OutputTokensDetails(_Details):
 
 
 def _count(source: Any, name: str) -> int:
-    count = source.get(name) if isinstance(source, Mapping) else getattr(source, name, 0)
-    return count or 0
+    is_mapping = type(source) is dict or isinstance(source, Mapping)  # the first test is quicker
+    return (source.get(name) if is_mapping else getattr(source, name, 0)) or 0
 
 
 @dataclass

@@ -115,18 +115,19 @@ def to_model_response(
     response: Any, request_id: str | None = None, keep_raw_usage: bool = False
 ) -> ModelResponse:
     """Reads a Responses-format `response`, dict or object. Raises if it reports a failure."""
-    status = _field(response, "status")
+    field = _fields_of(response).get
+    status = field("status")
     if status in ("failed", "cancelled", "queued", "in_progress"):
-        raise failure(f"The model's response is {status}", _field(response, "error"))
-    counts = _field(response, "usage")
+        raise failure(f"The model's response is {status}", field("error"))
+    counts = field("usage")
     counts = counts and to_dict(counts)
     reason = None
     if status == "incomplete":
-        reason = _field(_field(response, "incomplete_details"), "reason") or "unknown"
+        reason = _field(field("incomplete_details"), "reason") or "unknown"
     return ModelResponse(
-        _field(response, "output") or [],
+        field("output") or [],
         Usage.of_request(counts),
-        _field(response, "id"),
+        field("id"),
         request_id,
         counts if keep_raw_usage else None,
         incomplete_reason=reason,
@@ -136,12 +137,11 @@ def to_model_response(
 def response_in(ending: Any, done_items: list[Any], keep_raw_usage: bool) -> ModelResponse:
     """The answer that a stream's last event reports. The event's type outranks its status."""
     response = _field(ending, "response")
-    fields = {name: _field(response, name) for name in ("id", "usage", "incomplete_details")}
-    fields["error"] = _field(response, "error")
-    fields["output"] = _field(response, "output") or done_items  # some servers do not repeat them
-    fields["status"] = _field(ending, "type").removeprefix("response.")
-    if fields["status"] == "completed" and _field(response, "status") == "incomplete":
-        fields["status"] = "incomplete"
+    fields = _fields_of(response).copy()
+    fields["output"] = fields.get("output") or done_items  # some servers do not repeat them
+    status = _field(ending, "type").removeprefix("response.")
+    if (status, fields.get("status")) != ("completed", "incomplete"):
+        fields["status"] = status
     return to_model_response(fields, getattr(response, "_request_id", None), keep_raw_usage)
 
 
@@ -205,6 +205,13 @@ def expired_timeout() -> ModelTimeoutError | None:
 
 def _field(value: Any, name: str) -> Any:
     return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+
+
+def _fields_of(response: Any) -> dict[str, Any]:
+    if isinstance(response, dict):
+        return response
+    names = "id", "status", "output", "usage", "error", "incomplete_details"
+    return {name: getattr(response, name, None) for name in names}
 
 
 def failure(what: str, error: Any) -> ModelBehaviorError:
