@@ -63,7 +63,7 @@ _FEATURES = {
     """,
     "internals": """
         agent_tool_state chatcmpl_converter chatcmpl_helpers chatcmpl_stream_handler context
-        model_tracing openai_client_utils run_internal util AgentRunner Converter TraceCtxManager
+        model_tracing openai_client_utils run_internal AgentRunner Converter TraceCtxManager
         await_session_mutation get_default_agent_runner resolve_session_limit
         set_default_agent_runner
     """,

@@ -1,7 +1,6 @@
 from agents._fallback import add_fallback
-from batonpass.tracing.create import gen_span_id, gen_trace_id
-from batonpass.tracing.spans import time_iso
+from batonpass.tracing import gen_span_id, gen_trace_id
 
-__all__ = ["gen_span_id", "gen_trace_id", "time_iso"]
+__all__ = ["gen_span_id", "gen_trace_id"]
 
 add_fallback(__name__)

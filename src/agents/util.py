@@ -1,0 +1,3 @@
+from agents._fallback import add_fallback
+
+add_fallback(__name__)
