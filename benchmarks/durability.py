@@ -35,8 +35,8 @@ from batonpass import (
 from tests.support.servers import Postgres
 from tests.support.stateless import Stateless, call, say
 
-TURNS, REPEATS, WINDOW, SYNCS_PER_TURN = 1000, 5, 20, 3
-LATENCY, CONCURRENCY, RUNS_PER_WORKER = 0.2, 8, 200
+TURNS, REPEATS, WINDOW, SYNCS_PER_TURN = 1000, 3, 20, 3
+LATENCY, CONCURRENCY, RUNS_PER_WORKER = 0.2, 8, 100
 
 
 @function_tool
@@ -55,7 +55,7 @@ class Timekeeper(Stateless):
         self.times = []
 
     async def respond(self, request):
-        self.times.append(time.perf_counter())
+        self.times.append((time.perf_counter(), time.process_time()))
         turn = len(self.times)
         item = call("count", f"call_{turn}") if turn <= TURNS else say("Done.")
         return ModelResponse([item], Usage(requests=1), None)
@@ -72,7 +72,7 @@ async def turn_times(store):
         run_id=store and uuid.uuid4().hex,
         store=store,
     )
-    return [1000 * (end - start) for start, end in pairwise(model.times)]
+    return [(1000 * (b[0] - a[0]), 1000 * (b[1] - a[1])) for a, b in pairwise(model.times)]
 
 
 def disk_times(directory):
@@ -92,14 +92,16 @@ async def measure_turns(url, directory):
             runs["plain"].append(await turn_times(None))
             runs["durable"].append(await turn_times(store))
             disk += disk_times(directory)
-    print("Median ms a tool turn    plain  durable  added")
+    print("Median ms a tool turn    plain  durable  added  added CPU")
     for turn in (10, 100, TURNS):
         start = min(turn - WINDOW // 2, TURNS - WINDOW)
-        plain, durable = (
-            statistics.median(ms for times in each for ms in times[start : start + WINDOW])
+        plain, plain_cpu, durable, durable_cpu = (
+            statistics.median(ms[clock] for times in each for ms in times[start : start + WINDOW])
             for each in runs.values()
+            for clock in (0, 1)
         )
-        print(f"  around turn {turn:<8} {plain:7.2f} {durable:8.2f} {durable - plain:6.2f}")
+        added = f"{durable - plain:6.2f} {durable_cpu - plain_cpu:10.2f}"
+        print(f"  around turn {turn:<8} {plain:7.2f} {durable:8.2f} {added}")
     print(f"The disk alone, for {SYNCS_PER_TURN} syncs: {statistics.median(disk):.2f} ms")
 
 

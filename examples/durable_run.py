@@ -49,8 +49,9 @@ def handle_request(directory: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
+        (ledger := Path(name, "ledger.txt")).touch()
         first_attempt = multiprocessing.Process(target=handle_request, args=[Path(name)])
         first_attempt.start()
         first_attempt.join()
         handle_request(Path(name))
-        print("Refunds made:", Path(name, "ledger.txt").read_text().count("refund"))
+        print("Refunds made:", ledger.read_text().count("refund"))
