@@ -35,7 +35,8 @@ class Mock:
         self.requests = self.bytes_received = 0
 
     async def listen(self, tls: ssl.SSLContext | None = None) -> asyncio.Server:
-        return await asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=tls, backlog=4096)
+        secure = {"ssl": tls, "ssl_handshake_timeout": shop.TIMEOUT} if tls else {}
+        return await asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=4096, **secure)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:

@@ -5,6 +5,8 @@ from types import FunctionType
 MODEL = "gpt-4.1"
 INSTRUCTIONS = "You help the customers of a shop with their orders. Use your tools."
 TRIAGE_INSTRUCTIONS = "Check the order, then pass the customer to the order desk."
+TIMEOUT = 600
+"""For every step of a request. In a burst, a busy loop misses openai's 5 seconds to connect."""
 
 
 async def look_up_order(order_id: str, attempt: int) -> str:

@@ -1,6 +1,6 @@
 """One program for openai-agents and for batonpass: the environment decides what `agents` is."""
 
-from agents import Agent, Runner, flush_traces, function_tool
+from agents import Agent, ModelSettings, Runner, flush_traces, function_tool
 from benchmarks.compare import shop
 
 flush = flush_traces
@@ -9,6 +9,8 @@ flush = flush_traces
 def build(workload):
     tools = [function_tool(function) for function in shop.tools(workload)]
     agent = Agent(name="desk", instructions=shop.INSTRUCTIONS, model=shop.MODEL, tools=tools)
+    if workload.at_once > 1:
+        agent.model_settings = ModelSettings(extra_args={"timeout": shop.TIMEOUT})
     if workload.handoff:
         agent = Agent(
             name="triage",

@@ -11,7 +11,7 @@ def build(workload):
     agent = Agent(
         id="desk",
         name="desk",
-        model=OpenAIResponses(id=shop.MODEL),
+        model=OpenAIResponses(id=shop.MODEL, timeout=shop.TIMEOUT),
         instructions=shop.INSTRUCTIONS,
         tools=shop.tools(workload),
         telemetry=False,

@@ -1,4 +1,4 @@
-"""The floor: the same requests through aiohttp and msgspec, with no framework and no checks."""
+"""The baseline: the same requests through aiohttp and msgspec, with no framework and no checks."""
 
 import asyncio
 import os
@@ -39,7 +39,8 @@ def _declared(function):
 
 
 def build(workload):
-    session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), headers=HEADERS)
+    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(shop.TIMEOUT)
+    session = aiohttp.ClientSession(connector=connector, headers=HEADERS, timeout=timeout)
     desk_tools, triage_tools = shop.tools(workload), [shop.check_order, transfer_to_desk]
     functions = {function.__name__: function for function in desk_tools + triage_tools}
     desk = _agent(shop.INSTRUCTIONS, desk_tools)

@@ -9,7 +9,7 @@ from benchmarks.compare import shop
 
 
 def build(workload):
-    model = OpenAIResponsesModel(shop.MODEL)
+    model = OpenAIResponsesModel(shop.MODEL, settings={"timeout": shop.TIMEOUT})
     agent = desk = Agent(model, instructions=shop.INSTRUCTIONS, tools=shop.tools(workload))
 
     async def hand_off_to_desk(context: RunContext) -> str:
