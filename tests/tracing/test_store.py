@@ -4,22 +4,27 @@ import asyncio
 import shutil
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
 
 from batonpass import (
     Agent,
+    Budget,
+    BudgetExceeded,
     OpenAIProvider,
     RunConfig,
     Runner,
     RunState,
     SQLiteSession,
+    ToolGuardrailFunctionOutput,
+    ToolInputGuardrailTripwireTriggered,
     function_tool,
+    tool_input_guardrail,
 )
 from batonpass.sessions.encrypted import EncryptedSession
-from batonpass.testing import ScriptedModel
+from batonpass.testing import ModelStep, ScriptedModel
 from batonpass.tracing import (
     custom_span,
     flush_traces,
@@ -32,7 +37,7 @@ from batonpass.tracing.store import TraceNotFound, TraceStore
 from tests.support.mock_server import Answer, MockServer, error
 from tests.support.traced_desk import Customer, Desk, call, say
 
-SAMPLE = Path(__file__).with_name("samples") / "traces-v1.db"
+SAMPLES = Path(__file__).with_name("samples")
 
 
 def on_disk(store):
@@ -195,11 +200,12 @@ async def test_a_running_tool_is_visible(store):
     assert all(step.ended_at for step in store.steps("last"))
 
 
-async def test_a_resumed_run_goes_on_in_its_trace(store):
-    @function_tool(needs_approval=True)
-    def pay() -> str:
-        return "paid"
+@function_tool(needs_approval=True)
+def pay() -> str:
+    return "paid"
 
+
+async def test_a_resumed_run_goes_on_in_its_trace(store):
     agent = Agent("A", tools=[pay], model=ScriptedModel([call("pay"), say("done")]))
     paused = await Runner.run(agent, "pay up")
     flush_traces()
@@ -214,6 +220,69 @@ async def test_a_resumed_run_goes_on_in_its_trace(store):
         "done",
     )
     assert store.model_calls("last")[1].input[-1]["output"] == "paid"
+
+
+@pytest.mark.parametrize("around", [nullcontext, lambda: trace("Request")], ids=["own", "another"])
+async def test_a_trace_waits_until_its_run_goes_on(store, around):
+    agent = Agent("A", tools=[pay], model=ScriptedModel([call("pay"), call("pay"), say("done")]))
+    result = await Runner.run(agent, "pay twice")
+    assert store.overview().median_seconds is None
+    while result.interruptions:
+        assert [each.status for each in store.traces()].count("waiting") == 1
+        assert store.trace("last").status == "waiting"
+        state = result.to_state()
+        state.approve(result.interruptions[0])
+        with around():
+            result = await Runner.run(agent, state)
+    assert {each.status for each in store.traces()} == {"ok"}
+
+
+async def test_a_run_that_fails_outside_any_span_is_an_error(store):
+    def broken(history, new):
+        raise LookupError(f"no history for {Customer().api_token}")
+
+    stuck = Agent("A", model=ScriptedModel([ModelStep.respond(lambda call: asyncio.sleep(60))]))
+    with pytest.raises(BudgetExceeded):
+        await Runner.run(stuck, "hi", run_config=RunConfig(budget=Budget(seconds=0.01)))
+    assert store.trace("last").error == "The run was cancelled, or ran out of time."
+    with closing(SQLiteSession("s")) as session, pytest.raises(LookupError):
+        await Desk().ask("hi", session=session, session_input_callback=broken)
+    assert store.trace("last").error == "LookupError: no history for [private: api_token]"
+
+
+async def test_a_tools_guardrail_counts_as_a_tripwire(store):
+    @tool_input_guardrail
+    def too_much(data):
+        return ToolGuardrailFunctionOutput.raise_exception()
+
+    tool = function_tool(lambda: "paid", name_override="pay", tool_input_guardrails=[too_much])
+    with pytest.raises(ToolInputGuardrailTripwireTriggered):
+        await Runner.run(Agent("A", tools=[tool], model=ScriptedModel([call("pay")])), "hi")
+    [summary] = store.traces(tripwires=True)
+    assert (summary.status, summary.tripwire, summary.error) == ("tripwire", "too_much", None)
+
+
+async def test_exposure_is_of_the_values_at_the_time_of_the_call(store):
+    class Detached:
+        def __repr__(self):
+            raise RuntimeError("its database session is closed")
+
+    context = {"state": "pending", "row": Detached()}
+    tool = function_tool(lambda: context.update(state="refunded") or "refunded", name_override="go")
+    model = ScriptedModel([call("go"), say("ok")])
+    agent = Agent("A", instructions="It is pending.", tools=[tool], model=model)
+    await Runner.run(agent, "hi", context=context)
+    assert [each.exposure for each in store.model_calls("last")] == [
+        {"state": ["instructions"], "row": []},
+        {"state": ["tool:go"], "row": []},
+    ]
+
+
+async def test_without_content_no_key_inside_the_context_is_stored(store):
+    agent = Agent("A", model=ScriptedModel([say("ok")]))
+    config = RunConfig(trace_include_sensitive_data=False)
+    await Runner.run(agent, "gold", context={"tiers": {"al@x.org": "gold"}}, run_config=config)
+    assert store.model_call("last", 0).exposure == {"tiers": ["input"]}
 
 
 async def test_a_nested_run_joins_the_trace_and_not_the_path(store):
@@ -381,16 +450,17 @@ def test_a_trace_is_found_by_the_start_of_its_id(store):
         store.trace("x")
 
 
-def test_a_store_of_the_first_format_opens(tmp_path):
-    store = TraceStore(shutil.copy(SAMPLE, tmp_path))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_store_of_each_format_opens(tmp_path, version):
+    store = TraceStore(shutil.copy(SAMPLES / f"traces-v{version}.db", tmp_path))
     assert store.trace("last").path == ["Triage", "Refunds"]
     calls = store.model_calls("last")
     assert calls[-1].origins[-1] == "tool:process_refund" and calls[2].dropped
 
 
 def test_a_newer_or_damaged_store_is_refused_and_left_alone(tmp_path):
-    store = TraceStore(shutil.copy(SAMPLE, tmp_path))
-    execute(store, "PRAGMA user_version = 2")
+    store = TraceStore(shutil.copy(SAMPLES / "traces-v2.db", tmp_path))
+    execute(store, "PRAGMA user_version = 3")
     with pytest.raises(TraceStoreError, match="Upgrade batonpass"):
         store.traces()
     store.path.write_text("not a database")

@@ -19,7 +19,7 @@ from batonpass.tracing.local.processor import limits
 from batonpass.tracing.store import TraceStore
 from batonpass.tracing.stored import Step, StoredModelCall, TraceSummary
 
-_STATUS_STYLES = {"ok": "green", "error": "red", "tripwire": "yellow"}
+_STATUS_STYLES = {"ok": "green", "error": "red", "tripwire": "yellow", "waiting": "cyan"}
 _KIND_STYLES = {"agent": "bold", "model": "magenta", "function": "cyan", "handoff": "blue"}
 _KIND_LABELS = {"function": "tool ", "task": "run ", "turn": ""}
 

@@ -9,11 +9,11 @@ from batonpass.agent.agent import Agent
 from batonpass.agent.graph import edges, reachable_agents
 from batonpass.agent.names import legal_name
 from batonpass.agent.tool import ToolOrigin
-from batonpass.base import errors
 from batonpass.evals.cases import Case
 from batonpass.evals.merged import own_tools
 from batonpass.evals.report import ERROR, TRIPWIRE
 from batonpass.run.entries import Begun, HandedOff, Nested, Responded
+from batonpass.run.records import guardrail_behind
 
 if TYPE_CHECKING:
     from batonpass.run.run import Run
@@ -33,7 +33,7 @@ class Observed:
 
 
 def observe(run: Run, failure: Exception | None) -> Observed:
-    seen = Observed([run.journal.starting_agent.name], tripwire=_guardrail_behind(failure))
+    seen = Observed([run.journal.starting_agent.name], tripwire=guardrail_behind(failure))
     if failure and not seen.tripwire:
         seen.error = f"{type(failure).__name__}: {failure}"
     for outer in run.journal.entries:
@@ -50,18 +50,6 @@ def observe(run: Run, failure: Exception | None) -> Observed:
         elif isinstance(entry, HandedOff):
             seen.path.append(entry.agent.name)
     return seen
-
-
-def _guardrail_behind(failure: Exception | None) -> str | None:
-    match failure:
-        case errors.InputGuardrailTripwireTriggered() | errors.OutputGuardrailTripwireTriggered():
-            return failure.guardrail_result.guardrail.get_name()
-        case (
-            errors.ToolInputGuardrailTripwireTriggered()
-            | errors.ToolOutputGuardrailTripwireTriggered()
-        ):
-            return failure.guardrail.get_name()
-    return None
 
 
 class Judge:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache, partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from batonpass.agent.private import leaves
 from batonpass.history.items import Item, text_of
@@ -13,8 +15,13 @@ from batonpass.run.boundary import spellings, text_form
 from batonpass.run.entries import Entry, Nested, Responded
 from batonpass.run.journal import Journal
 
+if TYPE_CHECKING:
+    from batonpass.run.request import Draft
+
 Piece = tuple[str, str]
 """A channel, and a text that went through it."""
+Values = Iterable[tuple[str, Any]]
+Exposure = dict[str, list[str]]
 
 _MAX_TRACED_VALUES = 200
 _CHANNELS = {"user": "input", "session": "input", "model": None, "handoff": None}
@@ -26,14 +33,21 @@ def _pieces(items: Iterable[Item], origins: Iterable[str]) -> Iterator[Piece]:
             yield channel, item.get("arguments") or text_of(item)
 
 
-def _match(values: Iterable[tuple[str, Any]], pieces: Iterable[Piece]) -> dict[str, list[str]]:
+def _joined(pieces: Iterable[Piece]) -> dict[str, str]:
     by_channel: dict[str, list[str]] = defaultdict(list)
     for channel, text in pieces:
         by_channel[channel].append(text)
-    texts = {channel: "\0".join(each) for channel, each in by_channel.items()}
+    return {channel: "\0".join(each) for channel, each in by_channel.items()}
+
+
+def _match(
+    values: Values, texts: dict[str, str], spell: Callable[[str], tuple[str, ...]]
+) -> Exposure:
     wanted: dict[str, list[str]] = defaultdict(list)
     for path, value in values:
-        wanted[path] += spellings(text_form(value))
+        forms = wanted[path]
+        with suppress(Exception):  # an object that cannot be made text is in no prompt
+            forms += spell(text_form(value))
     return {
         path: [channel for channel, text in texts.items() if any(each in text for each in forms)]
         for path, forms in wanted.items()
@@ -41,15 +55,35 @@ def _match(values: Iterable[tuple[str, Any]], pieces: Iterable[Piece]) -> dict[s
     }
 
 
-def request_exposure(
-    context: Any, instructions: str | None, items: list[Item], origins: list[str]
-) -> dict[str, list[str]]:
-    values = islice(leaves(context), _MAX_TRACED_VALUES)
-    return _match(values, [("instructions", instructions or ""), *_pieces(items, origins)])
+class RequestScanner:
+    """Searches one run's requests, and reads only the items that each adds to the last."""
+
+    def __init__(self) -> None:
+        self._last: tuple[list[Item], list[str], dict[str, str]] = [], [], {}
+        self._spell = cache(spellings)
+
+    def deferred(self, context: Any, draft: Draft, nested_names: bool) -> Callable[[], Exposure]:
+        """The search for the values that `context` has now, which a tool may soon change."""
+        values = []
+        with suppress(Exception):  # a trace is not worth a run
+            for path, value in islice(leaves(context), _MAX_TRACED_VALUES):
+                values.append((path if nested_names else path.partition(".")[0], value))
+        return partial(self._search, values, draft.instructions or "", draft.items, draft.origins)
+
+    def _search(
+        self, values: Values, instructions: str, items: list[Item], origins: list[str]
+    ) -> Exposure:
+        old_items, old_origins, texts = self._last
+        known = len(old_items)
+        if items[:known] != old_items or origins[:known] != old_origins:
+            known, texts = 0, {}
+        texts = _joined([*texts.items(), *_pieces(items[known:], origins[known:])])
+        self._last = items, origins, texts
+        return _match(values, {"instructions": instructions, **texts}, self._spell)
 
 
-def run_exposure(context: Any, finished: Journal) -> dict[str, list[str]]:
-    return _match(leaves(context), _sent(finished))
+def run_exposure(context: Any, finished: Journal) -> Exposure:
+    return _match(leaves(context), _joined(_sent(finished)), spellings)
 
 
 def _sent(finished: Journal) -> Iterator[Piece]:

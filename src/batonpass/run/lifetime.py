@@ -33,7 +33,7 @@ async def execute(run: Run) -> None:
     try:
         async with AsyncExitStack() as held:
             await _take_hold(run, held)
-            with spans.run_trace(run), spans.task_span(run):
+            with spans.run_trace(run), spans.task_span(run), records.outcome(run):
                 await _run_to_rest(run)
     except Exception as error:
         if isinstance(error, AgentsException):

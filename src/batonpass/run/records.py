@@ -1,18 +1,27 @@
-"""Tells the local trace store what each model call saw."""
+"""Tells the local trace store what each model call saw, and how a run stopped."""
 
 from __future__ import annotations
 
 import time
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from batonpass import tracing
 from batonpass.agent.tool import FunctionTool
+from batonpass.base import errors
 from batonpass.history.items import Item, to_items
 from batonpass.history.origins import left_out, match_sources
 from batonpass.models.call import model_name
-from batonpass.run.exposure import request_exposure
-from batonpass.tracing.records import HandoffRecord, ModelCallRecord, RunRecord
+from batonpass.run.exposure import RequestScanner
+from batonpass.run.spans import error_text
+from batonpass.tracing.records import (
+    FailureRecord,
+    HandoffRecord,
+    ModelCallRecord,
+    PauseRecord,
+    RunRecord,
+)
 
 if TYPE_CHECKING:
     from batonpass.history.response import ModelResponse
@@ -32,13 +41,51 @@ def run_begun(run: Run) -> None:
             getattr(run.session, "session_id", None),
         )
     )
+    if run.journal.responses and not run.outer:
+        tracing.record(PauseRecord(begun.key, False, time.time()))
+
+
+@contextmanager
+def outcome(run: Run) -> Iterator[None]:
+    """Records that an outermost run failed or waits for a person, if it does."""
+    if run.outer or run.config.tracing_disabled:
+        yield
+        return
+    try:
+        yield
+    except Exception as error:
+        text = f"{type(error).__name__}: {error_text(run, error)}"
+        tracing.record(FailureRecord(text, guardrail_behind(error)))
+        raise
+    except BaseException:
+        tracing.record(FailureRecord("The run was cancelled, or ran out of time.", None))
+        raise
+    if not run.journal.finished and run.approvals.pending():
+        tracing.record(PauseRecord(run.journal.begun.key, True, time.time()))
+
+
+def guardrail_behind(failure: BaseException | None) -> str | None:
+    """The name of the guardrail whose tripwire `failure` is."""
+    match failure:
+        case errors.InputGuardrailTripwireTriggered() | errors.OutputGuardrailTripwireTriggered():
+            return failure.guardrail_result.guardrail.get_name()
+        case (
+            errors.ToolInputGuardrailTripwireTriggered()
+            | errors.ToolOutputGuardrailTripwireTriggered()
+        ):
+            return failure.guardrail.get_name()
+    return None
 
 
 def model_call(
     run: Run, draft: Draft, request: ModelRequest, response: ModelResponse | None, started: float
 ) -> None:
     shown, schema, context = run.traces_content, request.output_schema, run.context.context
-    exposure = partial(request_exposure, context, draft.instructions, draft.items, draft.origins)
+    exposure = None
+    if context is not None:
+        memo = run.model_memo
+        scanner = memo.get(RequestScanner) or memo.setdefault(RequestScanner, RequestScanner())
+        exposure = scanner.deferred(context, draft, nested_names=shown)  # a key may be content
     tracing.record(
         ModelCallRecord(
             run_key=run.journal.begun.key,
@@ -54,7 +101,7 @@ def model_call(
             tools=describe_tools(request),
             settings=request.model_settings.to_traceable_dict(),
             output_schema=schema.json_schema() if schema and not schema.is_plain_text() else None,
-            exposure=None if context is None else exposure,
+            exposure=exposure,
             output=response.items if response and shown else [],
             response_id=response.response_id if response else None,
             usage=response.usage if response else None,

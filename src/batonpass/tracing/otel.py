@@ -204,8 +204,9 @@ def _content(call: ModelCallRecord) -> dict[str, Any]:
         and [{"role": "assistant", "parts": answer, "finish_reason": reason}],
     }
     privacy = current_privacy.get()
+    mask = privacy.mask if privacy else None
     return {
-        key: plain(masked(value, privacy.mask) if privacy and privacy.mask else value)
+        key: plain(masked(value, mask) if mask else value)
         for key, value in content.items()
         if value
     }

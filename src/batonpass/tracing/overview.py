@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import sqlite3
 import time
 from dataclasses import dataclass
+from statistics import median
 
 _BUCKETS = 48
 
@@ -43,6 +45,7 @@ class Overview:
     tripwires: int
     median_seconds: float | None
     p95_seconds: float | None
+    """With the median, of the traces that have ended and hold no wait for a person."""
     agents: list[AgentTotals]
     handoffs: list[HandoffTotals]
     periods: list[Period]
@@ -55,13 +58,12 @@ def overview(database: sqlite3.Connection, since: float) -> Overview:
         " FROM traces WHERE started_at >= ?",
         (since,),
     ).fetchone()
-    durations = database.execute(
-        "SELECT ended_at - started_at FROM traces WHERE started_at >= ? AND NOT running ORDER BY 1",
+    timed = database.execute(
+        "SELECT ended_at - started_at FROM traces WHERE started_at >= ? AND NOT running"
+        " AND id NOT IN (SELECT trace FROM pauses) ORDER BY 1",
         (since,),
-    ).fetchall()
-    median, p95 = (
-        durations[int(len(durations) * share)][0] if durations else None for share in (0.5, 0.95)
     )
+    durations = [seconds for (seconds,) in timed]
     agents = database.execute(
         "SELECT agent, count(*), sum(a.calls), sum(a.input_tokens), sum(a.output_tokens),"
         " sum(seconds) FROM traces JOIN agents AS a ON trace = id WHERE started_at >= ?"
@@ -72,8 +74,8 @@ def overview(database: sqlite3.Connection, since: float) -> Overview:
         traces,
         errors,
         tripwires,
-        median,
-        p95,
+        median(durations) if durations else None,
+        durations[math.ceil(0.95 * len(durations)) - 1] if durations else None,
         [AgentTotals(*row) for row in agents],
         _handoffs(database, since),
         _periods(database, since or first, time.time() if since else last) if traces else [],

@@ -70,4 +70,22 @@ class HandoffRecord:
     dropped: list[Item]
 
 
-Record: TypeAlias = RunRecord | ModelCallRecord | HandoffRecord
+@dataclass(slots=True)
+class PauseRecord:
+    """An outermost run began to wait for a person, or went on, perhaps in another trace."""
+
+    run_key: str
+    waiting: bool
+    at: float
+
+
+@dataclass(slots=True)
+class FailureRecord:
+    """An outermost run raised or was cancelled, which no span need show."""
+
+    error: str
+    tripwire: str | None
+    """The name of the guardrail, if one stopped it."""
+
+
+Record: TypeAlias = RunRecord | ModelCallRecord | HandoffRecord | PauseRecord | FailureRecord

@@ -84,11 +84,11 @@ def redact(data: SpanData, error: SpanError | None, privacy: Privacy) -> SpanErr
             # The SDK's own messages are fixed sentences; an application's may quote anything.
             ours = data.content_fields is not None and not isinstance(data, CustomSpanData)
             error = {"message": error["message"] if ours else "Error", "data": None}
-    if privacy.mask:
+    if mask := privacy.mask:
         if isinstance(data, FunctionSpanData) and not isinstance(data.output, str | None):
             text = str(data.output)  # the form in which it is exported
-            if (shown := privacy.mask(text)) != text:
+            if (shown := mask(text)) != text:
                 data.output = shown
-        *values, error = masked([*fields.values(), error], privacy.mask)
+        *values, error = masked([*fields.values(), error], mask)
         fields.update(zip(list(fields), values, strict=True))
     return error

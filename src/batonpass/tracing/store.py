@@ -37,8 +37,9 @@ from batonpass.tracing.stored import (
 
 _SILENT_SECONDS = 600  # after which a trace that never ended no longer counts as running
 _SUMMARY = (
-    "trace_id, name, running, started_at, ended_at, group_id, session_id, metadata, path, input,"
-    " output, calls, input_tokens, output_tokens, error, tripwire"
+    "trace_id, name, running, EXISTS (SELECT 1 FROM pauses WHERE trace = id AND waiting),"
+    " started_at, ended_at, group_id, session_id, metadata, path, input, output, calls,"
+    " input_tokens, output_tokens, error, tripwire"
 )
 _decode_entries = msgspec.json.Decoder(list[Entry]).decode
 
@@ -280,6 +281,7 @@ def _summary(
     trace_id: str,
     name: str | None,
     running: int | None,
+    waiting: int,
     started_at: float,
     ended_at: float,
     group_id: str | None,
@@ -290,7 +292,9 @@ def _summary(
 ) -> TraceSummary:
     *_, error, tripwire = rest
     status: Status = "tripwire" if tripwire else "error" if error else "ok"
-    if running:
+    if waiting:
+        status = "waiting"
+    elif running:
         status = "running" if time.time() - ended_at < _SILENT_SECONDS else "unfinished"
     # A resumed run names its agent again.
     agents = [agent for agent, _ in groupby(jsonio.decode(f"[{path[:-1]}]"))]

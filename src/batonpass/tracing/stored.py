@@ -19,7 +19,7 @@ from batonpass.tracing.local.entries import (
 from batonpass.tracing.local.history import Chain
 from batonpass.tracing.span_data import MODEL_KINDS
 
-Status: TypeAlias = Literal["ok", "error", "tripwire", "running", "unfinished"]
+Status: TypeAlias = Literal["ok", "error", "tripwire", "running", "waiting", "unfinished"]
 Blocks: TypeAlias = Callable[[str], Any]
 
 
@@ -30,7 +30,8 @@ class TraceSummary:
     trace_id: str
     name: str
     status: Status
-    """It is "error" if any span failed, even a tool whose failure the run got over."""
+    """It is "waiting" from a run's pause for approval until that run goes on, and "error" if a run
+    or any span failed, even a tool whose failure the run got over."""
     started_at: float
     ended_at: float
     group_id: str | None

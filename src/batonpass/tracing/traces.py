@@ -97,10 +97,9 @@ class TraceImpl(Trace):
             return
         self._running = True
         privacy = current_privacy.get()
-        if privacy and privacy.mask:
-            self.name, self.group_id, self.metadata = masked(
-                (self.name, self.group_id, self.metadata), privacy.mask
-            )
+        if privacy and (mask := privacy.mask):
+            labels = self.name, self.group_id, self.metadata
+            self.name, self.group_id, self.metadata = masked(labels, mask)
         self.processor.on_trace_start(self)
         super().start(mark_as_current)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from batonpass.base.errors import AgentsException
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _BUSY_SECONDS = 5.0
 
 _SCHEMA = f"""
@@ -68,6 +68,11 @@ CREATE TABLE IF NOT EXISTS handoffs (
 CREATE TABLE IF NOT EXISTS sessions (
     trace INTEGER, session_id TEXT, PRIMARY KEY (trace, session_id)
 ) WITHOUT ROWID;
+-- Each run that has paused, with the trace in which it last did so or went on.
+CREATE TABLE IF NOT EXISTS pauses (
+    run_key TEXT PRIMARY KEY, trace INTEGER, waiting INTEGER, at REAL
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS pauses_by_trace ON pauses (trace);
 CREATE TABLE IF NOT EXISTS counters (name TEXT PRIMARY KEY, count INTEGER) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
@@ -117,7 +122,7 @@ def _prepare(database: sqlite3.Connection, path: Path | None) -> None:
             f"{path} has format {version}, and this batonpass reads up to {FORMAT_VERSION}. "
             "Upgrade batonpass, or set BATONPASS_HOME to another folder."
         )
-    if not version:
+    if version < FORMAT_VERSION:  # an earlier format only lacks tables
         _create(database)
     database.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from batonpass.base.privacy import Privacy
 from batonpass.history.items import text_of
 from batonpass.tracing.local.entries import (
     CallEntry,
@@ -20,8 +19,14 @@ from batonpass.tracing.local.entries import (
 )
 from batonpass.tracing.local.events import Recorded, SpanBegan, TraceEdge, begun_entry
 from batonpass.tracing.local.history import Chain, encode
-from batonpass.tracing.records import HandoffRecord, ModelCallRecord, RunRecord
-from batonpass.tracing.redaction import masked
+from batonpass.tracing.records import (
+    FailureRecord,
+    HandoffRecord,
+    ModelCallRecord,
+    PauseRecord,
+    RunRecord,
+)
+from batonpass.tracing.redaction import Mask, masked
 
 _PREVIEW_CHARS = 300
 _SEARCHED_MESSAGE_CHARS = 1000
@@ -51,7 +56,7 @@ class Part:
 
     def __init__(self, runs: dict[str, RunMemory], share: Callable[[bytes], str]) -> None:
         self._runs, self._share_body = runs, share
-        self._privacy: Privacy | None = None
+        self._mask: Mask | None = None
         self.entries: list[Entry] = []
         self.blocks: set[str] = set()
         self.edge: TraceEdge | None = None
@@ -65,18 +70,19 @@ class Part:
         self.sessions: list[str] = []
         self.agents: dict[str, Spent] = {}
         self.handoffs: list[tuple[float, str, str]] = []
+        self.pauses: list[PauseRecord] = []
 
     def add(self, event: TraceEdge | SpanBegan | SpanEntry | Recorded) -> None:
         if type(event) is SpanEntry:
             self._add_span(event)
         elif type(event) is SpanBegan:
             if event.span.end_time is None:  # shows what a slow or killed run was doing
-                self._privacy = event.privacy
+                self._mask = event.privacy.mask if event.privacy else None
                 entry = begun_entry(event.span)
                 entry.name = self._masked(entry.name)
                 self._add_span(entry)
         elif type(event) is Recorded:
-            self._privacy = event.privacy
+            self._mask = event.privacy.mask if event.privacy else None
             match event.record:
                 case ModelCallRecord():
                     self._add_call(event.record, event.span_id)
@@ -84,9 +90,18 @@ class Part:
                     self._add_run(event.record)
                 case HandoffRecord():
                     self._add_filter(event.record, event.span_id)
+                case PauseRecord():
+                    self.pauses.append(event.record)
+                case FailureRecord():
+                    self._add_failure(event.record)
         elif type(event) is TraceEdge:
             self.edge = event
             self._cover(event.at, event.at)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it only saw spans begin, which have ended since."""
+        return not (self.entries or self.edge or self.pauses or self.error or self.tripwire)
 
     def _cover(self, started_at: float, ended_at: float) -> None:
         if started_at < self.started_at:
@@ -105,11 +120,16 @@ class Part:
         elif span.kind == "guardrail" and span.data.get("triggered"):
             self.tripwire = self.tripwire or span.name
         if span.error and not self.error:
-            message = str(span.error.get("message"))
-            if "tripwire" not in message.lower():
-                details = span.error.get("data")
-                cause = details.get("error") if isinstance(details, dict) else None
+            message, details = str(span.error.get("message")), span.error.get("data")
+            cause = details.get("error") if isinstance(details, dict) else None
+            if not ("tripwire" in message.lower() or str(cause).endswith("triggered tripwire")):
                 self.error = _preview(f"{span.name}: {message}" + (f": {cause}" if cause else ""))
+
+    def _add_failure(self, failure: FailureRecord) -> None:
+        if failure.tripwire:
+            self.tripwire = self.tripwire or failure.tripwire
+        else:
+            self.error = self.error or _preview(self._masked(failure.error))
 
     def _add_run(self, record: RunRecord) -> None:
         run = self._remember(record.run_key, RunMemory(nested=record.parent_key is not None))
@@ -184,8 +204,7 @@ class Part:
         return digest
 
     def _masked(self, value: Any) -> Any:
-        mask = self._privacy and self._privacy.mask
-        return masked(value, mask) if mask else value
+        return masked(value, self._mask) if self._mask else value
 
     def _last_text(self, items: list[Json], role: str) -> str:
         """The start of the last message in `role`, whose text becomes searchable."""

@@ -61,6 +61,13 @@ ON CONFLICT (trace, agent) DO UPDATE SET
     output_tokens = output_tokens + excluded.output_tokens,
     seconds = seconds + excluded.seconds
 """
+# The process in which a run goes on may write before the one in which it paused.
+_SET_PAUSES = f"""
+INSERT INTO pauses SELECT column2, id, column3, column4 {_OF_TRACE}
+ON CONFLICT (run_key) DO UPDATE SET
+    trace = excluded.trace, waiting = excluded.waiting, at = excluded.at
+WHERE excluded.at >= at
+"""
 _ADD_BLOCKS = (
     "INSERT INTO blocks VALUES {} ON CONFLICT (digest) DO UPDATE SET uses = uses + excluded.uses"
 )
@@ -147,8 +154,7 @@ class Writer:
         while len(self._runs) > _TRACES_REMEMBERED:
             del self._runs[next(iter(self._runs))]
 
-        # A part that only saw spans begin, which have ended since, has nothing to say.
-        return _rows([each for each in parts.items() if each[1].entries or each[1].edge], digests)
+        return _rows([(key, part) for key, part in parts.items() if not part.is_empty], digests)
 
 
 def _rows(parts: list[tuple[str, Part]], digests: dict[bytes, str]) -> dict[str, list[Any]]:
@@ -164,6 +170,11 @@ def _rows(parts: list[tuple[str, Part]], digests: dict[bytes, str]) -> dict[str,
         ],
         _ADD_HANDOFFS: [(key, *handoff) for key, part in parts for handoff in part.handoffs],
         _ADD_SESSIONS: [(key, session) for key, part in parts for session in part.sessions],
+        _SET_PAUSES: [
+            (key, pause.run_key, pause.waiting, pause.at)
+            for key, part in parts
+            for pause in part.pauses
+        ],
     }
 
 

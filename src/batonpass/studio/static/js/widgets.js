@@ -9,6 +9,7 @@ const STATUS_LABELS = {
   error: "Error",
   tripwire: "Tripwire",
   running: "Running",
+  waiting: "Waiting",
   unfinished: "Unfinished",
 };
 const HUES = [275, 165, 235, 330, 60, 195, 125, 305];

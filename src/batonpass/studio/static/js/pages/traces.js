@@ -104,7 +104,8 @@ const row = (trace) =>
   );
 
 /** How a trace ended, in a line. */
-export function outcome({ tripwire, error, output }) {
+export function outcome({ status, tripwire, error, output }) {
+  if (status === "waiting") return h("span.outcome", "Waiting for approval");
   if (tripwire) return h("span.outcome.tripwire", `Stopped by ${tripwire}`);
   return error ? h("span.outcome.error", error) : h("span.outcome", output ?? "");
 }
