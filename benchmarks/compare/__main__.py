@@ -28,6 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, help="the contenders to run")
     parser.add_argument("--rounds", type=int, help="default: each workload's own number")
+    parser.add_argument("--profile", action="store_true", help="show where batonpass spends CPU")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
         parser.error(f"no workload is called {unknown[0]}; choose from {', '.join(WORKLOADS)}")
@@ -39,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
 
 async def measure(arguments: argparse.Namespace) -> Results:
     results = {}
-    async with open_contest() as contest:
+    async with open_contest(arguments.profile) as contest:
         for name in arguments.workloads:
             workload, began = WORKLOADS[name], time.monotonic()
             contenders = list(arguments.only or workload.contenders or CONTENDERS)

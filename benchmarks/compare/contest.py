@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import trustme
 
@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 ENVIRONMENTS = ROOT / ".venv-bench"
 LONGEST_ROUND_SECONDS = 900
 
-Sample = dict[str, float]
+Sample = dict[str, Any]
 
 
 class Failure(Exception):
@@ -45,8 +45,9 @@ CONTENDERS = {
 
 
 class Contest:
-    def __init__(self, mock: Mock, ports: dict[str, int], scratch: Path) -> None:
+    def __init__(self, mock: Mock, ports: dict[str, int], scratch: Path, profile: bool) -> None:
         self._mock, self._ports, self._scratch = mock, ports, scratch
+        self._options = ["--profile"] if profile else []
 
     async def measure(self, name: str, contenders: list[str], rounds: int) -> dict[str, list]:
         """Each round gives every contender one turn, so that a change of load hits them alike."""
@@ -89,6 +90,7 @@ class Contest:
         worker = await asyncio.create_subprocess_exec(
             ENVIRONMENTS / environment / "bin/python",
             *("-m", "benchmarks.compare.worker", program, name, str(time.monotonic())),
+            *self._options,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             cwd=ROOT,
@@ -129,7 +131,7 @@ async def _report_of(worker: asyncio.subprocess.Process) -> Sample:
 
 
 @asynccontextmanager
-async def open_contest() -> AsyncIterator[Contest]:
+async def open_contest(profile: bool) -> AsyncIterator[Contest]:
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     mock = Mock()
@@ -138,4 +140,4 @@ async def open_contest() -> AsyncIterator[Contest]:
         ports = {scheme: server.sockets[0].getsockname()[1] for scheme, server in servers.items()}
         with TemporaryDirectory() as scratch:
             authority.cert_pem.write_to_path(Path(scratch, "ca.pem"))
-            yield Contest(mock, ports, Path(scratch))
+            yield Contest(mock, ports, Path(scratch), profile)

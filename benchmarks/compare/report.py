@@ -1,5 +1,6 @@
 """Medians and ratios, as Markdown tables."""
 
+from collections import Counter
 from collections.abc import Iterator
 from statistics import median
 
@@ -30,7 +31,7 @@ def times(value: float | None, base: float | None) -> str:
 
 def report(results: Results) -> str:
     tables = [_ratios(results), *(_measured(results, measure) for measure in _MEASURES)]
-    tables += _growth(results), _soak(results)
+    tables += _growth(results), _soak(results), _profile(results)
     return "\n\n".join(filter(None, map(_markdown, tables)))
 
 
@@ -71,6 +72,17 @@ def _soak(results: Results) -> Iterator[list[str]]:
     for number, taken in enumerate(zip(*samples.values(), strict=True), 1):
         runs = number * WORKLOADS["soak"].repeats
         yield [f"After {runs:,} runs", *(figure(each["peak_mb"]) for each in taken)]
+
+
+def _profile(results: Results) -> Iterator[list[str]]:
+    counts = {}
+    for name, samples in results.items():
+        taken = (Counter(each.get("profile")) for each in samples.get("batonpass", ()))
+        if total := sum(taken, Counter()):
+            counts[WORKLOADS[name].title] = total
+    yield ["Share of CPU", *counts]
+    for package, _ in sum(counts.values(), Counter()).most_common():
+        yield [package, *(f"{each[package] / each.total():.0%}" for each in counts.values())]
 
 
 def _markdown(table: Iterator[list[str]]) -> str:

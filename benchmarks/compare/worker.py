@@ -1,6 +1,6 @@
 """One contender on one workload, in the contender's own environment.
 
-    python -m benchmarks.compare.worker PROGRAM WORKLOAD STARTED
+    python -m benchmarks.compare.worker PROGRAM WORKLOAD STARTED [--profile]
 
 It prints a line when it is ready, then measures a round for each line that it reads. A cold
 start is measured at once, from STARTED on the monotonic clock.
@@ -15,6 +15,7 @@ from importlib import import_module
 from itertools import count
 
 from benchmarks.compare import shop
+from benchmarks.compare.sampling import Sampler
 from benchmarks.compare.workloads import WORKLOADS, Workload, expected_answer
 
 ROUND_SECONDS = 0.25
@@ -62,7 +63,7 @@ def _peak_bytes() -> int:
         return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024
 
 
-async def main(program: str, name: str, started: str) -> None:
+async def main(program: str, name: str, started: str, profile: str = "") -> None:
     worker = Worker(program, WORKLOADS[name])
     if WORKLOADS[name].cold:
         print(json.dumps(await worker.measure(0, float(started))), flush=True)
@@ -71,7 +72,9 @@ async def main(program: str, name: str, started: str) -> None:
     await worker.warm_up()
     print("null", flush=True)
     for _ in sys.stdin:
-        print(json.dumps(await worker.measure(time.process_time(), time.monotonic())), flush=True)
+        counts = Sampler().counts if profile else {}
+        sample = await worker.measure(time.process_time(), time.monotonic())
+        print(json.dumps(sample | {"profile": dict(counts)}), flush=True)
 
 
 if __name__ == "__main__":

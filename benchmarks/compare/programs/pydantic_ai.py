@@ -1,15 +1,18 @@
 """pydantic-ai, whose hand-off is an output function that runs the next agent."""
 
+from openai import AsyncOpenAI
 from pydantic_ai import Agent, RunContext
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
 from pydantic_ai.models.openai import OpenAIResponsesModel
+from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.usage import UsageLimits
 
 from benchmarks.compare import shop
 
 
 def build(workload):
-    model = OpenAIResponsesModel(shop.MODEL, settings={"timeout": shop.TIMEOUT})
+    provider = OpenAIProvider(openai_client=AsyncOpenAI(timeout=shop.TIMEOUT))
+    model = OpenAIResponsesModel(shop.MODEL, provider=provider)
     agent = desk = Agent(model, instructions=shop.INSTRUCTIONS, tools=shop.tools(workload))
 
     async def hand_off_to_desk(context: RunContext) -> str:
