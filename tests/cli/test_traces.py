@@ -81,7 +81,9 @@ def test_studio_on_a_port_that_is_taken():
 async def test_studio_prints_an_address_that_works_and_stops_cleanly():
     await Desk().order(trace_id="trace_abc")
     run("traces", "list")
-    program = "from batonpass.cli.main import main; main()"
+    # A test run in a shell's background would pass on that SIGINT is ignored.
+    program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    program += "from batonpass.cli.main import main; main()"
     command = [sys.executable, "-c", program, "studio", "last", "--no-open"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as studio:
         try:

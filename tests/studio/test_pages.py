@@ -1,9 +1,13 @@
 """The studio in a real browser."""
 
+from contextlib import closing
+
+import pytest
 from playwright.async_api import expect
 
-from batonpass import SQLiteSession
-from tests.support.traced_desk import MARKUP, Desk, say
+from batonpass import Agent, Runner, SQLiteSession, UserError, function_tool
+from batonpass.testing import ScriptedModel
+from tests.support.traced_desk import MARKUP, Desk, call, say
 
 
 async def test_from_the_list_to_a_model_call_markup_stays_text(page, studio):
@@ -109,3 +113,14 @@ async def test_the_theme_is_remembered_and_a_missing_trace_is_explained(page, st
     await page.get_by_label("Switch between light and dark").click()
     await page.reload()
     await expect(page.locator("html")).to_have_css("color-scheme", "dark")
+
+
+async def test_a_paused_run_waits_and_an_error_in_no_step_is_shown(page, studio):
+    pay = function_tool(lambda: "paid", name_override="pay", needs_approval=True)
+    await Runner.run(Agent("A", tools=[pay], model=ScriptedModel([call("pay")])), "Pay it")
+    with closing(SQLiteSession("s")) as session, pytest.raises(UserError):
+        await Desk().order(session=session, session_input_callback=lambda old, new: None)
+    await page.goto(studio)
+    await expect(page.locator("a.row", has_text="Pay it")).to_contain_text("Waiting for approval")
+    await page.locator("a.row", has_text="Support desk").click()
+    await expect(page.locator(".facts")).to_contain_text("must return a list")

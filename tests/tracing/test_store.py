@@ -11,8 +11,6 @@ import pytest
 
 from batonpass import (
     Agent,
-    Budget,
-    BudgetExceeded,
     OpenAIProvider,
     RunConfig,
     Runner,
@@ -24,7 +22,7 @@ from batonpass import (
     tool_input_guardrail,
 )
 from batonpass.sessions.encrypted import EncryptedSession
-from batonpass.testing import ModelStep, ScriptedModel
+from batonpass.testing import ScriptedModel
 from batonpass.tracing import (
     custom_span,
     flush_traces,
@@ -241,13 +239,21 @@ async def test_a_run_that_fails_outside_any_span_is_an_error(store):
     def broken(history, new):
         raise LookupError(f"no history for {Customer().api_token}")
 
-    stuck = Agent("A", model=ScriptedModel([ModelStep.respond(lambda call: asyncio.sleep(60))]))
-    with pytest.raises(BudgetExceeded):
-        await Runner.run(stuck, "hi", run_config=RunConfig(budget=Budget(seconds=0.01)))
-    assert store.trace("last").error == "The run was cancelled, or ran out of time."
     with closing(SQLiteSession("s")) as session, pytest.raises(LookupError):
         await Desk().ask("hi", session=session, session_input_callback=broken)
     assert store.trace("last").error == "LookupError: no history for [private: api_token]"
+
+
+async def test_a_cancelled_run_is_neither_done_nor_an_error(store):
+    @function_tool
+    async def hang():
+        running.cancel()
+        await asyncio.Event().wait()
+
+    agent = Agent("A", tools=[hang], model=ScriptedModel([call("hang")]))
+    running = asyncio.create_task(Runner.run(agent, "hi"))
+    await asyncio.wait([running])
+    assert (store.trace("last").status, store.overview().errors) == ("cancelled", 0)
 
 
 async def test_a_tools_guardrail_counts_as_a_tripwire(store):

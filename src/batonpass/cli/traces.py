@@ -137,6 +137,8 @@ def _tree(trace: TraceSummary, steps: list[Step], calls: list[StoredModelCall]) 
     title = Text.assemble(brief(trace.trace_id, "bold"), " ", status, "\n", (facts, "dim"))
     if trace.input:
         title += Text("\nuser: ") + brief(trace.input)
+    if trace.error and not any(step.error for step in steps):
+        title += Text("\n") + brief(trace.error, "red")
     branches = [Tree(title, guide_style="dim")]
     for step in steps:
         branches[step.depth + 1 :] = [branches[step.depth].add(_label(step, calls))]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from batonpass import tracing
 from batonpass.agent.tool import FunctionTool
@@ -19,8 +20,8 @@ from batonpass.tracing.records import (
     FailureRecord,
     HandoffRecord,
     ModelCallRecord,
-    PauseRecord,
     RunRecord,
+    StopRecord,
 )
 
 if TYPE_CHECKING:
@@ -41,16 +42,16 @@ def run_begun(run: Run) -> None:
             getattr(run.session, "session_id", None),
         )
     )
-    if run.journal.responses and not run.outer:
-        tracing.record(PauseRecord(begun.key, False, time.time()))
 
 
 @contextmanager
 def outcome(run: Run) -> Iterator[None]:
-    """Records that an outermost run failed or waits for a person, if it does."""
+    """Records that an outermost run failed, was cancelled or waits for a person, or goes on."""
     if run.outer or run.config.tracing_disabled:
         yield
         return
+    if run.journal.entries:
+        _stopped(run, None)
     try:
         yield
     except Exception as error:
@@ -58,10 +59,15 @@ def outcome(run: Run) -> Iterator[None]:
         tracing.record(FailureRecord(text, guardrail_behind(error)))
         raise
     except BaseException:
-        tracing.record(FailureRecord("The run was cancelled, or ran out of time.", None))
+        _stopped(run, "cancelled")
         raise
     if not run.journal.finished and run.approvals.pending():
-        tracing.record(PauseRecord(run.journal.begun.key, True, time.time()))
+        _stopped(run, "waiting")
+
+
+def _stopped(run: Run, state: Literal["waiting", "cancelled"] | None) -> None:
+    key = run.journal.begun.key if run.journal.entries else os.urandom(12).hex()
+    tracing.record(StopRecord(key, state, time.time()))
 
 
 def guardrail_behind(failure: BaseException | None) -> str | None:

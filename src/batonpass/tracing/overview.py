@@ -45,7 +45,7 @@ class Overview:
     tripwires: int
     median_seconds: float | None
     p95_seconds: float | None
-    """With the median, of the traces that have ended and hold no wait for a person."""
+    """With the median, of the traces that have ended, with no run paused or cancelled."""
     agents: list[AgentTotals]
     handoffs: list[HandoffTotals]
     periods: list[Period]
@@ -60,7 +60,7 @@ def overview(database: sqlite3.Connection, since: float) -> Overview:
     ).fetchone()
     timed = database.execute(
         "SELECT ended_at - started_at FROM traces WHERE started_at >= ? AND NOT running"
-        " AND id NOT IN (SELECT trace FROM pauses) ORDER BY 1",
+        " AND id NOT IN (SELECT trace FROM stops) ORDER BY 1",
         (since,),
     )
     durations = [seconds for (seconds,) in timed]

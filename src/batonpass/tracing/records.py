@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
     from batonpass.base.usage import Usage
@@ -71,21 +71,22 @@ class HandoffRecord:
 
 
 @dataclass(slots=True)
-class PauseRecord:
-    """An outermost run began to wait for a person, or went on, perhaps in another trace."""
+class StopRecord:
+    """An outermost run stopped short, or went on again, perhaps in another trace."""
 
     run_key: str
-    waiting: bool
+    state: Literal["waiting", "cancelled"] | None
+    """None once it has gone on."""
     at: float
 
 
 @dataclass(slots=True)
 class FailureRecord:
-    """An outermost run raised or was cancelled, which no span need show."""
+    """An outermost run raised, which no span need show."""
 
     error: str
     tripwire: str | None
     """The name of the guardrail, if one stopped it."""
 
 
-Record: TypeAlias = RunRecord | ModelCallRecord | HandoffRecord | PauseRecord | FailureRecord
+Record: TypeAlias = RunRecord | ModelCallRecord | HandoffRecord | StopRecord | FailureRecord

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -37,7 +37,7 @@ from batonpass.tracing.stored import (
 
 _SILENT_SECONDS = 600  # after which a trace that never ended no longer counts as running
 _SUMMARY = (
-    "trace_id, name, running, EXISTS (SELECT 1 FROM pauses WHERE trace = id AND waiting),"
+    "trace_id, name, running, (SELECT max(state) FROM stops WHERE trace = id),"
     " started_at, ended_at, group_id, session_id, metadata, path, input, output, calls,"
     " input_tokens, output_tokens, error, tripwire"
 )
@@ -281,7 +281,7 @@ def _summary(
     trace_id: str,
     name: str | None,
     running: int | None,
-    waiting: int,
+    stopped: Literal["waiting", "cancelled"] | None,
     started_at: float,
     ended_at: float,
     group_id: str | None,
@@ -291,9 +291,9 @@ def _summary(
     *rest: Any,
 ) -> TraceSummary:
     *_, error, tripwire = rest
-    status: Status = "tripwire" if tripwire else "error" if error else "ok"
-    if waiting:
-        status = "waiting"
+    status: Status = "tripwire" if tripwire else "error" if error else stopped or "ok"
+    if stopped == "waiting":
+        status = stopped
     elif running:
         status = "running" if time.time() - ended_at < _SILENT_SECONDS else "unfinished"
     # A resumed run names its agent again.

@@ -19,7 +19,9 @@ from batonpass.tracing.local.entries import (
 from batonpass.tracing.local.history import Chain
 from batonpass.tracing.span_data import MODEL_KINDS
 
-Status: TypeAlias = Literal["ok", "error", "tripwire", "running", "waiting", "unfinished"]
+Status: TypeAlias = Literal[
+    "ok", "error", "tripwire", "cancelled", "waiting", "running", "unfinished"
+]
 Blocks: TypeAlias = Callable[[str], Any]
 
 

@@ -68,11 +68,11 @@ CREATE TABLE IF NOT EXISTS handoffs (
 CREATE TABLE IF NOT EXISTS sessions (
     trace INTEGER, session_id TEXT, PRIMARY KEY (trace, session_id)
 ) WITHOUT ROWID;
--- Each run that has paused, with the trace in which it last did so or went on.
-CREATE TABLE IF NOT EXISTS pauses (
-    run_key TEXT PRIMARY KEY, trace INTEGER, waiting INTEGER, at REAL
+-- Each run that has paused or been cancelled, with the trace in which it last did so or went on.
+CREATE TABLE IF NOT EXISTS stops (
+    run_key TEXT PRIMARY KEY, trace INTEGER, state TEXT, at REAL
 ) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS pauses_by_trace ON pauses (trace);
+CREATE INDEX IF NOT EXISTS stops_by_trace ON stops (trace);
 CREATE TABLE IF NOT EXISTS counters (name TEXT PRIMARY KEY, count INTEGER) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;

@@ -23,8 +23,8 @@ from batonpass.tracing.records import (
     FailureRecord,
     HandoffRecord,
     ModelCallRecord,
-    PauseRecord,
     RunRecord,
+    StopRecord,
 )
 from batonpass.tracing.redaction import Mask, masked
 
@@ -70,7 +70,7 @@ class Part:
         self.sessions: list[str] = []
         self.agents: dict[str, Spent] = {}
         self.handoffs: list[tuple[float, str, str]] = []
-        self.pauses: list[PauseRecord] = []
+        self.stops: list[StopRecord] = []
 
     def add(self, event: TraceEdge | SpanBegan | SpanEntry | Recorded) -> None:
         if type(event) is SpanEntry:
@@ -90,8 +90,8 @@ class Part:
                     self._add_run(event.record)
                 case HandoffRecord():
                     self._add_filter(event.record, event.span_id)
-                case PauseRecord():
-                    self.pauses.append(event.record)
+                case StopRecord():
+                    self.stops.append(event.record)
                 case FailureRecord():
                     self._add_failure(event.record)
         elif type(event) is TraceEdge:
@@ -101,7 +101,7 @@ class Part:
     @property
     def is_empty(self) -> bool:
         """Whether it only saw spans begin, which have ended since."""
-        return not (self.entries or self.edge or self.pauses or self.error or self.tripwire)
+        return not (self.entries or self.edge or self.stops or self.error or self.tripwire)
 
     def _cover(self, started_at: float, ended_at: float) -> None:
         if started_at < self.started_at:
@@ -122,7 +122,8 @@ class Part:
         if span.error and not self.error:
             message, details = str(span.error.get("message")), span.error.get("data")
             cause = details.get("error") if isinstance(details, dict) else None
-            if not ("tripwire" in message.lower() or str(cause).endswith("triggered tripwire")):
+            is_tripwire = "tripwire" in message.lower() or str(cause).endswith("triggered tripwire")
+            if not (is_tripwire or message == "Function span cancelled"):
                 self.error = _preview(f"{span.name}: {message}" + (f": {cause}" if cause else ""))
 
     def _add_failure(self, failure: FailureRecord) -> None:

@@ -27,7 +27,7 @@ def delete(database: sqlite3.Connection, selection: str, *values: object) -> int
             f"SELECT group_concat(blocks, ' ') FROM parts WHERE trace {_LISTED}", (ids,)
         ).fetchone()
         _release_blocks(database, Counter((digests or "").split()))
-        for table in "parts", "agents", "handoffs", "sessions", "pauses":
+        for table in "parts", "agents", "handoffs", "sessions", "stops":
             database.execute(f"DELETE FROM {table} WHERE trace {_LISTED}", (ids,))
         database.execute(f"DELETE FROM traces WHERE id {_LISTED}", (ids,))
     return int(count)

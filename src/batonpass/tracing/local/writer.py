@@ -61,11 +61,11 @@ ON CONFLICT (trace, agent) DO UPDATE SET
     output_tokens = output_tokens + excluded.output_tokens,
     seconds = seconds + excluded.seconds
 """
-# The process in which a run goes on may write before the one in which it paused.
-_SET_PAUSES = f"""
-INSERT INTO pauses SELECT column2, id, column3, column4 {_OF_TRACE}
+# The process in which a run goes on may write before the one in which it stopped.
+_SET_STOPS = f"""
+INSERT INTO stops SELECT column2, id, column3, column4 {_OF_TRACE}
 ON CONFLICT (run_key) DO UPDATE SET
-    trace = excluded.trace, waiting = excluded.waiting, at = excluded.at
+    trace = excluded.trace, state = excluded.state, at = excluded.at
 WHERE excluded.at >= at
 """
 _ADD_BLOCKS = (
@@ -170,10 +170,8 @@ def _rows(parts: list[tuple[str, Part]], digests: dict[bytes, str]) -> dict[str,
         ],
         _ADD_HANDOFFS: [(key, *handoff) for key, part in parts for handoff in part.handoffs],
         _ADD_SESSIONS: [(key, session) for key, part in parts for session in part.sessions],
-        _SET_PAUSES: [
-            (key, pause.run_key, pause.waiting, pause.at)
-            for key, part in parts
-            for pause in part.pauses
+        _SET_STOPS: [
+            (key, stop.run_key, stop.state, stop.at) for key, part in parts for stop in part.stops
         ],
     }
 

@@ -10,6 +10,7 @@ const STATUS_LABELS = {
   tripwire: "Tripwire",
   running: "Running",
   waiting: "Waiting",
+  cancelled: "Cancelled",
   unfinished: "Unfinished",
 };
 const HUES = [275, 165, 235, 330, 60, 195, 125, 305];

@@ -11,6 +11,7 @@ const share = (value) => percent(value, 1);
 const whole = (value) => number(Math.round(value));
 const MEASURES = [
   ["right_tool", "Right tool", share],
+  ["errors", "Errors", share],
   ["calls", "Model calls", (value) => value.toFixed(2)],
   ["tokens", "Tokens", whole],
   ["seconds", "Latency", duration],

@@ -31,7 +31,7 @@ export async function runPage({ parts: [id], onChange }) {
     const version = [trace.ended_at, trace.status, steps.length].join();
     if (version === shown) return;
     shown = version;
-    fill(top, header(trace));
+    fill(top, header(trace, steps));
     fill(graph, graphCard(steps));
     refill(
       left,
@@ -56,7 +56,7 @@ const mostTelling = (steps) =>
   steps.findLast((step) => step.kind === "model") ??
   steps[0];
 
-function header(trace) {
+function header(trace, steps) {
   const conversation = trace.group_id ?? trace.session_id;
   const download = {
     href: `api/export${queryString({ id: trace.trace_id })}`,
@@ -70,6 +70,7 @@ function header(trace) {
     ],
     facts: [
       statusChip(trace.status),
+      !steps.some((step) => step.error) && trace.error && h("span.outcome.error", trace.error),
       h("span", moment(trace.started_at)),
       h("span", duration(trace.ended_at - trace.started_at)),
       h("span", count(trace.calls, "model call")),
