@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -57,6 +56,16 @@ class _Forbidding:
             yield
 
 
+class _Verdict:
+    """Hears whether the test's body passed, which a fixture is not told."""
+
+    passed = False
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call":
+            self.passed = report.passed
+
+
 @pytest.fixture
 def recorded_model(
     request: pytest.FixtureRequest, tmp_path: Path
@@ -64,7 +73,7 @@ def recorded_model(
     """`recorded_model("gpt-5")` replays this test's recording, which --record-models makes."""
     from batonpass.testing import RecordingModel, ReplayModel
 
-    is_recording, failed = request.config.getoption("--record-models"), request.session.testsfailed
+    is_recording = request.config.getoption("--record-models")
     models: list[tuple[RecordingModel | ReplayModel, Path]] = []
 
     def make(model: Model | str | None = None) -> Model:
@@ -75,19 +84,21 @@ def recorded_model(
         models.append((RecordingModel(model, draft) if is_recording else ReplayModel(path), path))
         return models[-1][0]
 
+    request.config.pluginmanager.register(verdict := _Verdict())
     if is_recording:
         with _requests_allowed(True):
             yield make
     else:
         yield make
-    if request.session.testsfailed > failed:
+    request.config.pluginmanager.unregister(verdict)
+    if not verdict.passed:
         return  # the earlier recording stays, and one failure is not reported twice
     for model, path in models:
         if isinstance(model, ReplayModel):
             model.assert_complete()
         else:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(model.path, path)
+            model.path = path
+            model.save()
 
 
 def _recording_path(request: pytest.FixtureRequest, number: int) -> Path:

@@ -1,6 +1,7 @@
 """`eval`, `check`, `graph`, `replay` and `traces to-case`, from a user's project folder."""
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -47,6 +48,19 @@ def test_json_is_alone_on_standard_output():
     assert (report["accuracy"], len(report["outcomes"]), len(report["misses"])) == (0.5, 4, 2)
     assert "loading" in result.stderr and "thinking" in result.stderr
     assert 'tests="4"' in Path("out.xml").read_text("utf-8") and len(Archive().names()) == 1
+
+
+def test_child_processes_and_exit_handlers_do_not_spoil_the_json():
+    Path("noisy.py").write_text(
+        "import atexit, os, batonpass\n"
+        "agent = batonpass.Agent('A')\n"
+        "os.system('echo child')\n"
+        "atexit.register(print, 'goodbye')\n"
+    )
+    command = [Path(sys.executable).with_name("batonpass"), "check", "noisy:agent", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["findings"] == []
+    assert done.stderr.split() == ["child", "goodbye"]
 
 
 def test_the_terminal_report():

@@ -98,3 +98,11 @@ def test_a_case_added_to_a_table_follows_its_columns_and_is_no_formula(tmp_path)
     assert path.read_text().endswith('A;hi\n"B";"\'=cmd()"\n')
     with pytest.raises(UserError, match="column called history"):
         append_case(path, {"input": "a", "history": ["b"]})
+
+
+@pytest.mark.parametrize("text", ["[{input: hi, expected_agent: A}]\n", "cases:\n- input: hi\n"])
+def test_a_yaml_file_that_a_case_would_break_is_left_alone(tmp_path, text):
+    (path := tmp_path / "cases.yaml").write_text(text)
+    with pytest.raises(UserError, match="Cannot add to"):
+        append_case(path, {"input": "more", "expected_agent": "A"})
+    assert path.read_text() == text

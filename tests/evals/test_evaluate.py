@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -178,12 +179,40 @@ async def test_the_comparison_tells_a_difference_from_noise(shop):
     assert shop.effects == []
 
 
+async def test_the_verdict_follows_the_cases_and_errors_are_shown(shop):
+    report = await evaluate(shop.triage, [Case("hi", "Triage")] * 12, compare_merged=True)
+    for split, merged in zip(report.outcomes, report.merged, strict=True):
+        split.seconds, merged.seconds = 2, 1
+    report.merged[0].seconds, report.merged[0].actual = 600, "(error)"
+    seconds, errors = report.comparison["seconds"], report.comparison["errors"]
+    assert seconds.merged > seconds.split and seconds.better == "merged"
+    assert (errors.split, errors.merged) == (0, 1 / 12)
+
+
+def test_the_merged_agent_forces_no_tool_that_it_lacks(shop):
+    tools = [shop.orders.as_tool("orders", "Orders.")]
+    boss = shop.agent("Boss", tools=tools, model_settings=ModelSettings(tool_choice="orders"))
+    assert merge_agents(boss).model_settings.tool_choice is None
+
+
+async def test_a_context_that_fails_midway_costs_one_case(shop):
+    made = itertools.count()
+
+    def context():
+        if next(made) == 2:  # after each case's has been checked
+            raise ConnectionError("no test database")
+
+    report = await evaluate(shop.triage, [Case("hi", "Triage")] * 2, context=context)
+    assert report.confusion == {"Triage": {"(error)": 1, "Triage": 1}}
+    assert "no test database" in report.misses[0].problem
+
+
 def test_statistics_agree_with_published_values():
     # Newcombe (1998), "Two-sided confidence intervals for the single proportion", method 3.
     assert wilson_interval(81 / 263, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
     assert wilson_interval(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
-    assert sign_test([(1, 0)] * 8 + [(0, 1)] * 2 + [(1, 1)] * 50) == 112 / 1024
-    assert sign_test([(1, 1)]) == 1 and sign_test([(1, 0)] * 5000) == 0
+    assert sign_test(8, 2) == 112 / 1024
+    assert sign_test(0, 0) == 1 and sign_test(5000, 0) == 0
 
 
 async def test_junit_keeps_text_as_text(shop):

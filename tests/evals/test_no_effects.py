@@ -167,3 +167,16 @@ async def test_an_mcp_server_is_connected_to_list_its_tools_and_not_called(shop)
     assert report.stood_in == {"die": 1} and shop.model.last_results[-1] == "Done."
     assert report.outcomes[0].right_tool and report.merged[0].right_tool
     assert server.session is None
+
+
+@pytest.mark.parametrize("as_handoff", [False, True])
+async def test_what_a_callback_adds_to_its_agent_is_under_the_same_rule(shop, as_handoff):
+    def instructions(ctx, agent):
+        agent.tools = [shop.tool("wire")]
+        agent.handoffs = [shop.triage.handoffs[0] if as_handoff else shop.refunds]
+        return "Route."
+
+    start = shop.agent("Start", instructions=instructions, tools=[shop.tool("look")])
+    cases = [Case("look transfer_to_refunds refund", "Start"), Case("look wire", "Start")]
+    report = await evaluate(start, cases)
+    assert report.outcomes[0].path == ["Start", "Refunds"] and shop.effects == []

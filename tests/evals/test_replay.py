@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from batonpass import (
+    Agent,
     GuardrailFunctionOutput,
     ModelSettings,
     RunConfig,
@@ -14,6 +15,7 @@ from batonpass import (
     ToolOutputImage,
     UserError,
     WebSearchTool,
+    function_tool,
     input_guardrail,
     remove_all_tools,
     tool_input_guardrail,
@@ -21,6 +23,7 @@ from batonpass import (
 )
 from batonpass.evals import replay
 from batonpass.mcp import MCPServerStdio
+from batonpass.testing import ScriptedModel, assistant_message, function_call
 
 REFUND = "transfer_to_refunds refund"
 
@@ -151,3 +154,27 @@ async def test_traces_that_cannot_be_replayed_say_why(shop):
     await Runner.run(shop.triage, "hi", run_config=RunConfig(trace_include_sensitive_data=False))
     with pytest.raises(UserError, match="without its content"):
         await replay("last", shop.triage)
+
+
+async def test_runs_that_share_a_call_id_get_their_own_results(shop):
+    results = iter(["first", "second"])
+    look = function_tool(lambda: next(results), name_override="look")
+    script = [[function_call("look", {}, call_id="call_0")], [assistant_message("ok")]] * 2
+    agent = Agent("A", tools=[look], model=ScriptedModel(script))
+    with trace("Both"):
+        await Runner.run(agent, "one")
+        await Runner.run(agent, "two")
+    assert (await replay("last", agent)).difference is None
+
+
+async def test_a_result_that_a_filter_later_trims_is_replayed_whole(shop):
+    def trim(data):
+        *older, last = data.model_data.input
+        data.model_data.input = [i | {"output": "…"} if "output" in i else i for i in older]
+        data.model_data.input.append(last)
+        return data.model_data
+
+    agent = shop.agent("A", tools=[shop.tool("look"), shop.tool("pay")])
+    config = RunConfig(call_model_input_filter=trim)
+    await Runner.run(agent, "look pay", run_config=config)
+    assert (await replay("last", agent, run_config=config)).difference is None

@@ -64,6 +64,27 @@ def test_it(recorded_model, label):
     assert "+instructions: Be long." in run(changed)[0]
 
 
+def test_a_test_may_ask_nothing_or_stop_early(run, tmp_path):
+    source = (
+        HEAD
+        + """
+def test_silent(recorded_model):
+    recorded_model("gpt-5")
+
+def test_skipping(recorded_model):
+    model = recorded_model("gpt-5")
+    pass
+    ask(model)
+"""
+    )
+    assert "2 passed in" in run(source, "--record-models")[0]
+    kept = {path: path.read_text() for path in tmp_path.glob("recordings/test_it/*.json")}
+    skipping = source.replace("    pass", "    pytest.skip()")
+    for options in ["--record-models"], []:
+        assert "1 passed, 1 skipped in" in run(skipping, *options)[0]
+    assert kept == {path: path.read_text() for path in kept}
+
+
 def test_real_requests_can_be_forbidden(run):
     source = (
         HEAD

@@ -16,7 +16,6 @@ from batonpass.cli.eval_report import print_report
 from batonpass.cli.printing import json_option, print_json
 from batonpass.cli.terminal import printable
 from batonpass.evals import Archive, Case, Report, evaluate, load_cases, read_report, to_junit
-from batonpass.evals.report import ERROR
 from batonpass.run.config import DEFAULT_MAX_TURNS
 
 _COUNT = click.IntRange(1, 10_000)
@@ -111,7 +110,7 @@ def _keep(report: Report, junit: Path | None) -> None:
 
 def _shortfalls(report: Report, minimum: float | None, earlier: Report | None) -> list[str]:
     lines = []
-    if all(outcome.actual == ERROR for outcome in report.outcomes):
+    if all(outcome.errors for outcome in report.outcomes):
         lines.append("Every case ended in an error, so nothing was measured.")
     if minimum is not None and report.accuracy < minimum:
         lines.append(f"Accuracy {report.accuracy:.2%} is below the minimum of {minimum:.2%}.")

@@ -1,8 +1,10 @@
 """The options that `eval`, `replay` and `check` share. Their values arrive loaded."""
 
+import atexit
+import os
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import click
@@ -11,10 +13,29 @@ from batonpass.base.errors import UserError
 from batonpass.cli.target import load_agent, load_object
 from batonpass.run.config import RunConfig
 
+_STDOUT, _STDERR = 1, 2
 
-def program_output_aside() -> AbstractContextManager[Any]:
-    """Sends what the user's code prints to standard error, so that it cannot mix with a report."""
-    return redirect_stdout(sys.stderr)
+
+@contextmanager
+def program_output_aside() -> Iterator[None]:
+    """Sends what the user's code prints to standard error, so that it cannot mix with a report.
+
+    That goes for its child processes too, and for what it prints at exit.
+    """
+    real = os.dup(_STDOUT)
+    _point_stdout_at(_STDERR)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _point_stdout_at(real)
+        os.close(real)
+        atexit.register(_point_stdout_at, _STDERR)  # the last to be registered runs first
+
+
+def _point_stdout_at(descriptor: int) -> None:
+    sys.stdout.flush()
+    os.dup2(descriptor, _STDOUT)
 
 
 def _loading(load: Callable[[str], Any]) -> Callable[[Any, Any, str | None], Any]:

@@ -12,6 +12,7 @@ from batonpass.evals.report import Difference, Outcome, Report, agents_first
 
 _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "right_tool": ("Right tool", "{:.1%}".format),
+    "errors": ("Errors", "{:.1%}".format),
     "calls": ("Model calls", "{:.2f}".format),
     "tokens": ("Tokens", "{:,.0f}".format),
     "seconds": ("Latency", duration),

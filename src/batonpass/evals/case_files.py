@@ -154,9 +154,7 @@ def append_case(path: Path, row: dict[str, Any], encoding: str = "utf-8") -> Non
     if suffix in _JSON_LINES:
         added = jsonio.encode_text(row) + "\n"
     elif suffix in _YAML:
-        indent = re.search(r"^( *)-\s", text, re.MULTILINE)
-        lines = yaml.safe_dump([row], allow_unicode=True, sort_keys=False).splitlines(True)
-        added = "".join((indent[1] if indent else "") + line for line in lines)
+        added = _yaml_row(text, row, path)
     elif suffix in _TABLES:
         added = _table_row(text, row, path)
     else:
@@ -166,6 +164,19 @@ def append_case(path: Path, row: dict[str, Any], encoding: str = "utf-8") -> Non
             file.write(added if text.endswith("\n") or not text else "\n" + added)
     except (OSError, UnicodeError, LookupError) as error:
         raise UserError(f"Cannot write to {path}: {error}.") from None
+
+
+def _yaml_row(text: str, row: dict[str, Any], path: Path) -> str:
+    indent = re.search(r"^( *)-\s", text, re.MULTILINE)
+    lines = yaml.safe_dump([row], allow_unicode=True, sort_keys=False).splitlines(True)
+    added = "".join((indent[1] if indent else "") + line for line in lines)
+    try:
+        list(_yaml(f"{text}\n{added}", str(path)))
+    except UserError:
+        raise UserError(
+            f'Cannot add to {path}. It must be a list whose cases each begin with "- input:".'
+        ) from None
+    return added
 
 
 def _table_row(text: str, row: dict[str, Any], path: Path) -> str:

@@ -131,8 +131,9 @@ def _dead_ends(agents: list[Agent[Any]]) -> Iterator[Finding]:
             reached += [target for target in onward.get(each, ()) if target not in reached]
         if senders and name != agents[0].name and not senders.intersection(reached):
             message = (
-                f"No handoff leads from it back to {' or '.join(sorted(senders))}, so a user who "
-                "was misrouted, or changes the subject, stays here. Add one to its handoffs."
+                f"No handoff leads from it back to {' or '.join(sorted(senders))}, so it must "
+                "answer a misrouted message itself. With resume_last_agent, the user also stays "
+                "here after changing the subject. Add one to its handoffs."
             )
             yield Finding("warning", "no-way-back", name, message)
 

@@ -29,6 +29,7 @@ from batonpass.models.local import LocalModel
 from batonpass.run.config import DEFAULT_MAX_TURNS, RunConfig
 from batonpass.run.offer import check_declarations
 from batonpass.run.result import result_of
+from batonpass.run.runner import RunOptions, prepare
 
 STAND_IN_RESULT = "Done."
 
@@ -146,13 +147,21 @@ class _Trial:
         rehearsal = Rehearsal(stand_in, self.let_through, self.model)
         labels = {**(self.config.trace_metadata or {}), "eval_case": case.source}
         config = replace(self.config, workflow_name="Eval", trace_id=None, trace_metadata=labels)
-        context = make_context(self.start, self.context, case.context)
-        started = time.perf_counter()
-        run, failure = await rehearsal.run(
-            entrant,
-            case.items if case.history else case.input,
-            {"context": context, "run_config": config, "max_turns": self.max_turns},
-        )
+        failure: Exception | None
+        input = case.items if case.history else case.input
+        try:
+            context = make_context(self.start, self.context, case.context)
+        except UserError as error:  # it was made once already, so a factory may fail by chance
+            started, failure = time.perf_counter(), error
+            run = prepare(entrant, "")  # never executed, it has no steps and no cost
+        else:
+            options: RunOptions = {
+                "context": context,
+                "run_config": config,
+                "max_turns": self.max_turns,
+            }
+            started = time.perf_counter()
+            run, failure = await rehearsal.run(entrant, input, options)
         seconds = time.perf_counter() - started
         self.left_out |= rehearsal.left_out
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from xml.etree import ElementTree
 
-from batonpass.evals.report import ERROR, Outcome, Report
+from batonpass.evals.report import Outcome, Report
 
 # XML 1.0 cannot hold these, even as character references.
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -12,7 +12,7 @@ _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 def to_junit(report: Report) -> bytes:
     """One test for each run. The merged agent's are left out, as it is not what ships."""
-    errors = sum(outcome.actual == ERROR for outcome in report.outcomes)
+    errors = sum(outcome.errors for outcome in report.outcomes)
     totals = {
         "name": _legal(f"batonpass eval {report.agent}"),
         "tests": str(len(report.outcomes)),
@@ -39,7 +39,7 @@ def _test(outcome: Outcome, repeat: int) -> ElementTree.Element:
         time=f"{outcome.seconds:.3f}",
     )
     if outcome.problem:
-        kind = "error" if outcome.actual == ERROR else "failure"
+        kind = "error" if outcome.errors else "failure"
         ElementTree.SubElement(test, kind, message=_legal(outcome.problem)).text = _legal(
             f"{outcome.source}\ninput: {outcome.input}\npath: {' → '.join(outcome.path)}\n"
             f"tools: {', '.join(outcome.tools) or 'none'}\ntrace: {outcome.trace_id or 'none'}"

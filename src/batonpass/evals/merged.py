@@ -7,8 +7,9 @@ from typing import Any
 
 from batonpass.agent.agent import Agent, StopAtTools
 from batonpass.agent.context import RunContextWrapper
-from batonpass.agent.graph import reachable_agents
+from batonpass.agent.graph import edges, reachable_agents
 from batonpass.agent.handoff_filters import RECOMMENDED_PROMPT_PREFIX
+from batonpass.agent.names import legal_name
 from batonpass.agent.tool import Tool
 
 _PREFACE = (
@@ -36,12 +37,16 @@ def merge_agents(start: Agent[Any]) -> Agent[Any]:
     tools: dict[str, Tool] = {}
     for tool in (tool for agent in agents for tool in own_tools(agent)):
         tools.setdefault(tool.name, tool)
+    servers = {id(server): server for agent in agents for server in agent.mcp_servers}
     choice = shared([agent.model_settings.tool_choice for agent in specialists])
+    gone = [edge.tool_name for agent in agents for edge in edges(agent)]
+    if not (tools or servers) or (isinstance(choice, str) and legal_name(choice) in gone):
+        choice = None  # a provider refuses to force a tool that is not offered
     return Agent(
         "Merged",
         instructions=instructions,
         tools=list(tools.values()),
-        mcp_servers=list({id(s): s for agent in agents for s in agent.mcp_servers}.values()),
+        mcp_servers=list(servers.values()),
         mcp_config=next((agent for agent in agents if agent.mcp_servers), start).mcp_config,
         model=first.model,
         model_settings=replace(first.model_settings, tool_choice=choice),

@@ -52,6 +52,7 @@ class Rehearsal:
     left_out: set[str] = field(default_factory=set)
     _copies: dict[int, tuple[Agent[Any], Agent[Any]]] = field(default_factory=dict)
     """By id, each agent (kept, so that no other takes its id) and its copy."""
+    _safe_handoffs: dict[int, Handoff[Any, Any]] = field(default_factory=dict)
 
     async def run(
         self, agent: Agent[Any], input: str | list[Item], options: RunOptions
@@ -102,14 +103,13 @@ class Rehearsal:
     def _disarm(self, original: Agent[Any], agent: Agent[Any]) -> None:
         # Asking the original covers the tools of MCP servers, and any that a subclass adds.
         async def get_all_tools(run_context: RunContextWrapper[Any]) -> list[Tool]:
-            return self._tools(await self.offered_by(original, run_context))
+            tools = self._tools(await self.offered_by(original, run_context))
+            agent.handoffs = self._handoffs(agent)  # a callback may have added a real one
+            return tools
 
         agent.get_all_tools = get_all_tools  # type: ignore[method-assign]
         agent.tools = self._tools(original.tools)
-        agent.handoffs = [
-            self._handoff(each) if isinstance(each, Handoff) else self.copy_of(each)
-            for each in original.handoffs
-        ]
+        agent.handoffs = self._handoffs(original)
         if agent.hooks and not self._allows("hooks", f"hooks of {agent.name}"):
             agent.hooks = None
         if len(agent.tools) < len(original.tools) and _forces_a_lost_tool(agent):
@@ -152,7 +152,15 @@ class Rehearsal:
             copied.needs_approval = False
         return copied
 
+    def _handoffs(self, agent: Agent[Any]) -> list[Agent[Any] | Handoff[Any, Any]]:
+        return [
+            self._handoff(each) if isinstance(each, Handoff) else self.copy_of(each)
+            for each in agent.handoffs
+        ]
+
     def _handoff(self, handoff: Handoff[Any, Any]) -> Handoff[Any, Any]:
+        if id(handoff) in self._safe_handoffs:
+            return handoff
         has_callback = handoff.on_handoff or not handoff.agent
         name = handoff.tool_name
         is_real = self._allows(name, f"on_handoff of {name}" if has_callback else None)
@@ -165,6 +173,7 @@ class Rehearsal:
         copied = copy(handoff)
         copied.on_invoke_handoff = invoke
         copied.agent = handoff.agent and self.copy_of(handoff.agent)
+        self._safe_handoffs[id(copied)] = copied
         return copied
 
     def _target_by_name(self, handoff: Handoff[Any, Any]) -> Agent[Any]:

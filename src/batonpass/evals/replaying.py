@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from batonpass.agent.agent import Agent
@@ -16,7 +17,8 @@ from batonpass.evals.rehearsal import Rehearsal, RunTools, check_let_through, na
 from batonpass.evals.stored_runs import Opening, StoredTrace
 from batonpass.run.config import RunConfig
 from batonpass.run.offer import check_declarations
-from batonpass.testing.exchanges import Exchange, comparable
+from batonpass.run.run import Run, current_run
+from batonpass.testing.exchanges import Exchange, Request, comparable
 from batonpass.testing.recording import Playback
 from batonpass.tracing.store import TraceStore
 from batonpass.tracing.stored import StoredModelCall
@@ -74,10 +76,24 @@ async def replay(
     return Replay(trace.id, path, player.played, None)
 
 
+class _Answers(Playback):
+    """Also notes which recorded run each live one follows."""
+
+    def __init__(self, calls: list[StoredModelCall]) -> None:
+        super().__init__([_exchange(call) for call in calls])
+        self._calls = calls
+        self.follows: dict[Run | None, str] = {}
+
+    def _find(self, request: Request) -> int:
+        number = super()._find(request)
+        self.follows[current_run.get()] = self._calls[number - 1].run_key
+        return number
+
+
 class _Player(Rehearsal):
     def __init__(self, trace: StoredTrace, let_through: set[str]) -> None:
-        self._trace, self._results = trace, trace.tool_results()
-        self._playback = Playback([_exchange(call) for call in trace.calls])
+        self._trace, self._results = trace, cache(trace.tool_results)
+        self._playback = _Answers(trace.calls)
         super().__init__(self._recorded_result, let_through, self._playback, offline=True)
         self._ran_out = False
 
@@ -106,7 +122,8 @@ class _Player(Rehearsal):
         return self._trace.calls[number - 1]
 
     def _recorded_result(self, ctx: ToolContext[Any]) -> Any:
-        if (result := self._results.get(ctx.tool_call_id)) is None:
+        results = self._results(self._playback.follows.get(current_run.get()))
+        if (result := results.get(ctx.tool_call_id)) is None:
             self._ran_out = True  # the call failed, or still waits for approval
             raise RunAborted(f"The trace holds no result for this call of {ctx.tool_name}.")
         if isinstance(result, str):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from operator import gt, lt
 from statistics import fmean, median
 from typing import Any, Literal
 
@@ -47,6 +47,10 @@ class Outcome(Struct, kw_only=True):
         return self.problem is None
 
     @property
+    def errors(self) -> int:
+        return int(self.actual == ERROR)
+
+    @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
@@ -58,10 +62,10 @@ class Difference(Struct):
     merged: float
     p_value: float
     better: Literal["split", "merged"] | None
-    """None if the difference is within noise."""
+    """The side that did better on more cases; None if that is within noise."""
 
 
-_MEASURES = "right_tool", "calls", "tokens", "seconds"
+_MEASURES = "right_tool", "errors", "calls", "tokens", "seconds"
 
 
 class Report(Struct, kw_only=True):
@@ -126,17 +130,15 @@ class Report(Struct, kw_only=True):
 
     @property
     def comparison(self) -> dict[str, Difference] | None:
-        """The split agents against the merged one: right_tool, calls, tokens and seconds."""
+        """The split agents against the merged one: right_tool, errors, calls, tokens, seconds."""
         return {name: self._difference(name) for name in _MEASURES} if self.merged else None
 
     def _difference(self, measure: str) -> Difference:
-        split, merged = (
-            _means_by_case(outcomes, lambda outcome: getattr(outcome, measure))
-            for outcomes in (self.outcomes, self.merged)
-        )
-        chance = sign_test(zip(split, merged, strict=True))
-        lead = (fmean(split) - fmean(merged)) * (1 if measure == "right_tool" else -1)
-        better: Any = None if chance >= 0.05 or not lead else "split" if lead > 0 else "merged"
+        split, merged = _means_by_case(self.outcomes, measure), _means_by_case(self.merged, measure)
+        beats = gt if measure == "right_tool" else lt
+        wins, losses = sum(map(beats, split, merged)), sum(map(beats, merged, split))
+        chance = sign_test(wins, losses)
+        better: Any = None if chance >= 0.05 else "split" if wins > losses else "merged"
         return Difference(fmean(split), fmean(merged), chance, better)
 
     def to_json(self) -> dict[str, Any]:
@@ -151,8 +153,8 @@ def agents_first(name: str) -> tuple[bool, str]:
     return name in (TRIPWIRE, ERROR), name
 
 
-def _means_by_case(outcomes: list[Outcome], measure: Callable[[Outcome], float]) -> list[float]:
+def _means_by_case(outcomes: list[Outcome], measure: str) -> list[float]:
     values = defaultdict(list)
     for outcome in outcomes:
-        values[outcome.case].append(measure(outcome))
+        values[outcome.case].append(getattr(outcome, measure))
     return [fmean(repeats) for repeats in values.values()]

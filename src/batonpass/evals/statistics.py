@@ -1,7 +1,6 @@
 """How sure an eval's figures are."""
 
 import math
-from collections.abc import Iterable
 from statistics import NormalDist
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -15,13 +14,12 @@ def wilson_interval(share: float, count: int) -> tuple[float, float]:
     return 0.0 if share == 0 else centre - margin, 1.0 if share == 1 else centre + margin
 
 
-def sign_test(pairs: Iterable[tuple[float, float]]) -> float:
-    """The chance of pairs this one-sided if neither side tends to be greater. Ties say nothing.
+def sign_test(wins: int, losses: int) -> float:
+    """The chance of a score this one-sided if neither side tends to win. Ties say nothing.
 
     On right-or-wrong pairs, this is McNemar's exact test.
     """
-    greater = [first > second for first, second in pairs if first != second]
-    count, fewer = len(greater), min(sum(greater), greater.count(False))
+    count, fewer = wins + losses, min(wins, losses)
     ways = tail = 1
     for chosen in range(fewer):
         ways = ways * (count - chosen) // (chosen + 1)

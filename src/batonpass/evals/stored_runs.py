@@ -49,17 +49,27 @@ class StoredTrace:
             return Opening(run.run_key, run.agent, run.input)
         return Opening(run.run_key, first.agent, _from_session(first) + run.input)
 
-    def tool_results(self) -> dict[str, str | list[Item]]:
-        """By call id, each result as the model got it."""
+    def tool_results(self, run_key: str | None = None) -> dict[str, str | list[Item]]:
+        """By call id, each result as the model first got it: a filter may trim it later.
+
+        Some providers number their calls afresh in each run, which `run_key` tells apart.
+        """
         returned = {
             step.data["call_id"]: str(step.data["output"])
             for step in self.steps
             if "call_id" in step.data and "output" in step.data
         }
+        calls = [call for call in reversed(self.calls) if run_key in (None, call.run_key)]
+        items = [item for call in calls for item in call.dropped]
+        items += [
+            item
+            for call in calls
+            for item, origin in zip(call.input, call.origins, strict=False)
+            if origin not in ("session", "user")
+        ]
         shown = {
             item["call_id"]: item["output"]
-            for call in self.calls
-            for item in call.dropped + call.input
+            for item in items
             if item.get("type") == "function_call_output"
         }
         return returned | shown  # no request shows a result that ended its run

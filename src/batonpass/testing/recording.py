@@ -105,6 +105,10 @@ class RecordingModel(NativeModel):
                 response.incomplete_reason,
             )
         )
+        self.save()
+
+    def save(self) -> None:
+        """Writes the calls so far, as each answer does. Only a model never called needs it."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.write_bytes(msgspec.json.format(jsonio.encode(self._recording)) + b"\n")
 
@@ -126,7 +130,7 @@ class Playback(NativeModel):
         return "replay" if self._chains else None
 
     async def respond(self, request: ModelRequest) -> ModelResponse:
-        exchange = self._take(describe(request))
+        exchange = self.unplayed.pop(self._find(describe(request)))
         if exchange.output is None:
             raise RunAborted("This model call failed when it was recorded.")
         return ModelResponse(
@@ -142,10 +146,11 @@ class Playback(NativeModel):
         for event in *events, LastEvent(last, response):
             yield event
 
-    def _take(self, request: Request) -> Exchange:
+    def _find(self, request: Request) -> int:
+        """The number of the exchange that answers `request`."""
         for number, exchange in self.unplayed.items():
             if exchange.request == request:
-                return self.unplayed.pop(number)
+                return number
         agent = _asking_agent()
         who = f" by {agent}" if agent else ""
         same_agent = [number for number, each in self.unplayed.items() if each.agent == agent]
