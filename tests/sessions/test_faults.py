@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import redis
@@ -14,7 +15,7 @@ from batonpass.base.errors import SessionError, UserError
 from batonpass.sessions import sqlite
 from batonpass.sessions.access import Batch, open_session
 from batonpass.sessions.conversation import Conversation
-from batonpass.sessions.database import open_database
+from batonpass.sessions.database import list_sessions, open_database
 from batonpass.sessions.redis import RedisSession
 from batonpass.sessions.sqlalchemy import SQLAlchemySession
 from batonpass.sessions.sqlite import SQLiteSession
@@ -251,3 +252,52 @@ def test_a_session_made_before_a_fork_works_on_both_sides(tmp_path):
     child.join()
     add(2)
     assert asyncio.run(session.get_items()) == exchanges(3)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_keeps_its_writes_when_its_parent_closes_the_file(tmp_path):
+    forks = multiprocessing.get_context("fork")
+    parents, meet = SQLiteSession("other", tmp_path / "s.db"), forks.Barrier(2, timeout=60)
+    asyncio.run(parents.add_items(exchanges(1)))
+
+    def write_before_and_after():
+        session = SQLiteSession("s", tmp_path / "s.db")
+        asyncio.run(session.add_items(exchanges(1)))
+        meet.wait()
+        meet.wait()
+        asyncio.run(session.add_items(exchanges(1, 1)))
+
+    child = forks.Process(target=write_before_and_after)
+    child.start()
+    meet.wait()
+    parents.close()
+    meet.wait()
+    child.join()
+    assert asyncio.run(SQLiteSession("s", tmp_path / "s.db").get_items()) == exchanges(2)
+
+
+async def test_losing_the_race_for_a_lease_again_and_again_is_no_failure(postgres_url):
+    session = SQLAlchemySession.from_url("s", url=postgres_url, create_tables=True)
+    lost = []
+
+    @sa.event.listens_for(session.engine.sync_engine, "before_cursor_execute")
+    def rival(connection, cursor, statement, values, *_):
+        if statement.startswith("INSERT INTO agent_messages_leases") and len(lost) < 10:
+            lost.append(statement)
+            cursor.execute(statement, values)
+
+    async with open_session(session, None, None) as access:
+        await access.write(Batch("key", "A", exchanges(1)))
+    assert (len(lost), await session.get_items()) == (10, exchanges(1))
+    await session.engine.dispose()
+
+
+async def test_a_listing_has_the_true_time_whatever_the_servers_zone(postgres_url):
+    zone = {"connect_args": {"server_settings": {"timezone": "Asia/Shanghai"}}}
+    session = SQLAlchemySession.from_url(
+        "s", url=postgres_url, engine_kwargs=zone, create_tables=True
+    )
+    await session.add_items(exchanges(1))
+    (listing,) = await list_sessions(lambda _: session)
+    assert abs(listing.updated - datetime.now(UTC)) < timedelta(minutes=20)
+    await session.engine.dispose()

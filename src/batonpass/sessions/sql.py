@@ -52,8 +52,8 @@ _STATEMENTS = {
     "erase_notes": f"DELETE FROM {{notes}} {_MINE}",
     "erase_rows": f"DELETE FROM {{messages}} {_MINE}",
     "erase_session": f"DELETE FROM {{sessions}} {_MINE}",
-    "list": "SELECT s.session_id, COUNT(m.id), s.updated_at FROM {sessions} s "
-    "LEFT JOIN {messages} m ON m.session_id = s.session_id GROUP BY s.session_id, s.updated_at",
+    "per_session": "FROM {sessions} s LEFT JOIN {messages} m ON m.session_id = s.session_id "
+    "GROUP BY s.session_id, s.updated_at",
 }
 
 
@@ -176,7 +176,11 @@ class SQLStore(Store):
         await self._transaction(work, Intent.WRITE)
 
     async def list_sessions(self) -> list[Listing]:
-        found = await self._transaction(lambda run: self._run(run, "list").fetchall(), Intent.READ)
+        # The column has no time zone: SQLite fills it in UTC, and Postgres in its own.
+        postgres = self._dialect == "postgresql"
+        updated = "s.updated_at::timestamptz AT TIME ZONE 'UTC'" if postgres else "s.updated_at"
+        statement = f"SELECT s.session_id, COUNT(m.id), {updated} {self._sql['per_session']}"
+        found = await self._transaction(lambda run: run(statement, {}).fetchall(), Intent.READ)
         return [
             Listing(name, count, at and datetime.fromisoformat(str(at)).replace(tzinfo=UTC))
             for name, count, at in found

@@ -26,7 +26,8 @@ with needs_extra("sql", "SQLAlchemySession"):
 
 T = TypeVar("T")
 
-_ATTEMPTS = 3
+_MOST_FAILURES = 3
+_MOST_LOST_RACES = 100
 _MYSQL = ("mysql", "mariadb")  # which want a length for each text column
 _NOT_PERMITTED = "42501"  # the SQLSTATE of insufficient_privilege
 _text = cache(sa.text)
@@ -135,7 +136,7 @@ class _AlchemyStore(SQLStore):
 
         Repeating is safe even if the commit did land, since each change has a key.
         """
-        attempts_left = _ATTEMPTS
+        failures = lost_races = 0
         while True:
             try:
                 if self._tables_key not in prepared:
@@ -144,9 +145,12 @@ class _AlchemyStore(SQLStore):
                     prepared.add(self._tables_key)
                 async with self._engine.begin() as connection:
                     return await connection.run_sync(run)
+            except sa.exc.IntegrityError:  # on a busy session, the lease's row is often raced for
+                if (lost_races := lost_races + 1) == _MOST_LOST_RACES:
+                    raise
             except sa.exc.DBAPIError:
                 prepared.discard(self._tables_key)
-                if not (attempts_left := attempts_left - 1):
+                if (failures := failures + 1) == _MOST_FAILURES:
                     raise
 
     def _prepare(self, connection: sa.Connection) -> None:

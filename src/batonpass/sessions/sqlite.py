@@ -6,7 +6,6 @@ import asyncio
 import os
 import sqlite3
 import threading
-import time
 import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from batonpass.base.sqlite import disconnect_before_forks, use_wal
 from batonpass.sessions.settings import SessionSettings
 from batonpass.sessions.sql import Execute, Intent, SQLStore, Values, table_names
 from batonpass.sessions.stored import StoredSession
@@ -63,41 +63,39 @@ class _SQLiteStore(SQLStore):
         quoted = {role: f'"{name}"' for role, name in tables.items()}
         super().__init__(session_id, f"SQLite database {db_path}", self._path, quoted, "sqlite")
         self._tables = tables
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
+        self._closed = False
+        self._finalizer: Callable[[], object] | None = None
+        if self._path:
+            disconnect_before_forks(self)
         try:
-            self._connect()
+            with self.lock:
+                self._connect()
         except sqlite3.Error as error:
             raise self.failure(error) from error
 
     def _connect(self) -> None:
-        self._process = os.getpid()
         self._connection = connection = sqlite3.connect(
             self._path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
-        self._close = weakref.finalize(self, connection.close)
+        self._finalizer = weakref.finalize(self, connection.close)
         # One damaged row must not make the others unreadable.
         connection.text_factory = lambda data: data.decode(errors="replace")
         connection.execute("PRAGMA secure_delete = ON")
         names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         if not names.issuperset(self._tables.values()):
-            self._use_wal()
+            use_wal(connection, BUSY_SECONDS)
             connection.executescript(_SCHEMA.format(**self._tables))
 
-    def _use_wal(self) -> None:
-        # This statement does not wait for a lock, and many processes may open a new file at once.
-        deadline = time.monotonic() + BUSY_SECONDS
-        while True:
-            try:
-                self._connection.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+    def disconnect(self) -> None:
+        if self._finalizer:
+            self._finalizer()
+            self._finalizer = None
 
     def close(self) -> None:
-        with self._lock:
-            self._close()
+        with self.lock:
+            self._closed = True
+            self.disconnect()
 
     def _execute(self, statement: str, values: Values | list[Values]) -> sqlite3.Cursor:
         if isinstance(values, list):
@@ -114,11 +112,10 @@ class _SQLiteStore(SQLStore):
             raise self.failure(error) from error
 
     def _transact(self, work: Callable[[Execute], T], intent: Intent) -> T:
-        with self._lock:
-            if not self._close.alive:
+        with self.lock:
+            if self._closed:
                 raise RuntimeError(f"SQLiteSession is closed (session {self.session_id!r})")
-            if self._path and self._process != os.getpid():  # a connection must not cross a fork
-                self._close()
+            if not self._finalizer:
                 self._connect()
             with self._connection as connection:
                 if self._path and intent is not Intent.READ:
