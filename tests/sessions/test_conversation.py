@@ -127,14 +127,24 @@ async def test_a_write_repeated_after_a_crash_happens_once(make):
 
 
 async def test_a_write_that_was_undone_is_told_from_one_that_was_followed(make):
-    paused = [user("Refund it"), call("refund")]
-    await write(make(), "1", paused)
-    await write(make(), "2", exchanges(1))
+    for key in ("earlier", "paused", "later"):
+        await write(make(), key, [user("yes")])
     async with open_session(make(), None, None) as access:
         for undone in (False, False, True):
-            assert await access.has_undone(paused) is undone
+            assert await access.was_undone("paused") is undone
             await Conversation(make()).undo()
-        assert not await access.has_undone([user("never written")])
+        await access.write(Batch("again", "A", [user("yes")] * 2))
+        assert await access.was_undone("paused")
+        assert not await access.was_undone("again")
+        assert not await access.was_undone("never written")
+
+
+async def test_a_call_that_was_refused_in_any_words_is_not_among_the_tools_run(make):
+    turn = [user("Go"), call("log", "c1"), call("pay", "c2"), result("", "c1"), result("No", "c2")]
+    await write(make(), "1", turn, calls_not_run=["c2"])
+    conversation = Conversation(make())
+    assert [each.tools_run for each in await conversation.turns()] == [["log"]]
+    assert (await conversation.undo()).tools_run == ["log"]
 
 
 async def test_a_repeated_write_to_any_session_compares_the_tail():
@@ -225,3 +235,11 @@ async def test_any_four_method_session_has_turns_but_no_audit():
     assert session.items == exchanges(1)
     with pytest.raises(UserError, match="ListSession keeps no audit"):
         await conversation.audit()
+
+
+async def test_a_file_open_as_text_is_refused_with_the_remedy():
+    conversation = Conversation(ListSession())
+    with pytest.raises(UserError, match="open it with 'wb'"):
+        await conversation.export_jsonl(io.StringIO())
+    with pytest.raises(UserError, match="open it with 'rb'"):
+        await conversation.import_jsonl(io.StringIO('{"role": "user", "content": "Hi"}'))

@@ -2,6 +2,7 @@ import asyncio
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
 
 import pytest
 
@@ -74,6 +75,30 @@ def test_threads_with_loops_of_their_own_take_turns():
         thread.join()
     pairs = sorted((session.items[n : n + 2] for n in range(0, 12, 2)), key=str)
     assert pairs == [exchanges(1, n) for n in range(6)]
+
+
+async def test_objects_of_a_users_own_class_take_turns_if_they_have_one_id():
+    stored, sessions = [], [ListSession("ada") for _ in range(3)]
+    for session in sessions:
+        session.items = stored
+    await asyncio.gather(*(converse(session, n) for n, session in enumerate(sessions)))
+    assert stored == exchanges(3)
+    async with held(ListSession("ada")):
+        elsewhere = converse(ListSession("bob"), 0)
+        await asyncio.wait_for(asyncio.create_task(elsewhere, context=Context()), 60)
+
+
+async def test_a_session_that_gets_its_id_in_a_run_stays_held():
+    session = ListSession(None)
+
+    async def another():
+        async with held(session, wait_seconds=0):
+            pass
+
+    async with held(session):
+        session.session_id = "conv_1"
+        with pytest.raises(SessionError, match="'conv_1' is still held"):
+            await asyncio.create_task(another(), context=Context())
 
 
 async def test_separate_sessions_in_memory_do_not_wait_for_each_other():

@@ -21,6 +21,9 @@ class Turn:
     hidden_tools: tuple[str, ...] = ()
     """Tools that ran, but whose calls a handoff filter kept out of `items`."""
 
+    calls_not_run: tuple[str, ...] = ()
+    """The ids of calls that were refused, whatever words their results put that in."""
+
     @property
     def question(self) -> str:
         """The user's text; empty if the conversation opens without a user's message."""
@@ -39,7 +42,7 @@ class Turn:
         names = []
         for item in self.items:
             kind = item.get("type", "")
-            if not kind.endswith("_call"):
+            if not kind.endswith("_call") or call_id_of(item) in self.calls_not_run:
                 continue
             # A hosted tool has no result item. Any other call has not run until it has one.
             result = results.pop(call_id_of(item), None)

@@ -54,6 +54,8 @@ class Batch:
 
     answered_by: str | None = None
     chain: Chain | None = None
+    calls_not_run: list[str] = field(default_factory=list)
+    """The ids of calls that got a result without their tool being started."""
 
 
 @dataclass
@@ -155,8 +157,8 @@ class SessionAccess:
         facts: dict[str, Item] = {}
         if batch.blocked:
             about["blocked"] = batch.blocked
-        if batch.hidden_tools:
-            marks[HIDDEN] = {"tools": batch.hidden_tools}
+        if batch.hidden_tools or batch.calls_not_run:
+            marks[HIDDEN] = {"tools": batch.hidden_tools, "not_run": batch.calls_not_run}
         if batch.answered_by is not None:
             marks[AGENT] = {"name": batch.answered_by}
         if batch.chain:
@@ -164,6 +166,11 @@ class SessionAccess:
         if batch.items or batch.blocked or marks:
             annotation = Annotation(batch.key, self._holder, about, marks, facts)
             await self._view.append(batch.items, annotation)
+
+    async def was_undone(self, key: str) -> bool:
+        """Whether the batch with this key was taken back. Only our stores can tell."""
+        ledger = self._view.ledger
+        return ledger is not None and await ledger.was_undone(key)
 
     async def has_undone(self, items: list[Item]) -> bool:
         """Whether `items`, an earlier write, were taken back. Only our stores can tell."""

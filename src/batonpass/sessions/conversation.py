@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import os
 from bisect import bisect_left
 from contextlib import AbstractContextManager, nullcontext
@@ -54,7 +55,7 @@ class Conversation:
             items = await self._pop_turn()
         # The marks that went with the turn are the ones that were about it.
         hidden = before[len(await self._hidden_tools()) :] if before else []
-        return Turn(items, _tool_names(hidden)) if items else None
+        return _to_turn(items, hidden) if items else None
 
     async def _hidden_tools(self) -> list[Row]:
         ledger = self._view.ledger
@@ -135,8 +136,11 @@ def _last_turn_start(page: Page) -> int | None:
     return start if page.whole or is_user_message(page.rows[start].item) else None
 
 
-def _tool_names(marks: list[Row]) -> tuple[str, ...]:
-    return tuple(name for mark in marks for name in mark.item.get("tools", ()))
+def _to_turn(items: list[Item], hidden: list[Row]) -> Turn:
+    def gathered(field: str) -> tuple[str, ...]:
+        return tuple(each for mark in hidden for each in mark.item.get(field, ()))
+
+    return Turn(items, gathered("tools"), gathered("not_run"))
 
 
 def _to_turns(rows: list[Row], hidden: list[Row]) -> list[Turn]:
@@ -144,7 +148,7 @@ def _to_turns(rows: list[Row], hidden: list[Row]) -> list[Turn]:
     starts = turn_starts(items)
     firsts = [bisect_left(hidden, rows[i].position, key=lambda mark: mark.position) for i in starts]
     return [
-        Turn(items[start:end], _tool_names(hidden[first:last]))
+        _to_turn(items[start:end], hidden[first:last])
         for (start, end), (first, last) in zip(
             pairwise([*starts, len(items)]), pairwise([*firsts, len(hidden)]), strict=True
         )
@@ -152,6 +156,8 @@ def _to_turns(rows: list[Row], hidden: list[Row]) -> list[Turn]:
 
 
 def _opened(file: File, mode: str) -> AbstractContextManager[IO[Any]]:
+    if isinstance(file, io.TextIOBase):
+        raise UserError(f"The file is open as text. Give its path, or open it with {mode!r}.")
     return open(file, mode) if isinstance(file, str | os.PathLike) else nullcontext(file)
 
 

@@ -1,12 +1,14 @@
 """A session's items, and what we note beside them, in any `Store`.
 
 Every change leaves a note in the log, from which the audit is made. Marks (the agent that
-answered, the server chain, a summary, hidden tools) are tied to an item, and go when it goes.
+answered, the server chain, a summary, and what the items hide about which tools ran) are tied to
+an item, and go when it goes.
 """
 
 from __future__ import annotations
 
 import hashlib
+import math
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -89,6 +91,19 @@ class Ledger:
     async def has_written(self, key: str) -> bool:
         return (await self.store.read(Query(fact=_fact_name(key)))).fact is not None
 
+    async def was_undone(self, key: str) -> bool:
+        """Whether the last row of the change with this key has since been removed."""
+        name = _fact_name(key)
+        for count in (1, None):  # usually, nothing has happened since
+            removed_from = math.inf
+            for entry in reversed((await self.store.read(Query(notes={LOG: count}))).notes[LOG]):
+                note = self.parse_note(entry)
+                if note.get("key") == name:
+                    return removed_from <= entry[0]
+                if removed := note.get("removed"):
+                    removed_from = min(removed_from, removed[0][0])
+        return False
+
     async def append(self, texts: Sequence[str], annotation: Annotation) -> None:
         log = self._log_note(annotation, added=len(texts))
         notes = [log, *(Note(topic, self._text(mark)) for topic, mark in annotation.marks.items())]
@@ -156,7 +171,8 @@ class Ledger:
 
     def _log_note(self, annotation: Annotation, **what: Any) -> Note:
         about = annotation.about and self._seal(annotation.about)
-        note = {"v": FORMAT, "at": round(time.time(), 3), **what, "about": about}
+        key = _fact_name(annotation.key)
+        note = {"v": FORMAT, "at": round(time.time(), 3), "key": key, **what, "about": about}
         return Note(LOG, jsonio.encode_text(note))
 
     def _seal(self, value: Item, written: int | None = None) -> Item:

@@ -9,7 +9,7 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Hashable, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -60,14 +60,19 @@ if hasattr(os, "register_at_fork"):
 
 @asynccontextmanager
 async def hold(
-    identity: Hashable, name: str, store: Store | None, settings: SessionSettings
+    identities: Sequence[Hashable], name: str, store: Store | None, settings: SessionSettings
 ) -> AsyncIterator[str | None]:
-    """Waits for the session and holds it. Yields the holder of its lease, if it has one."""
+    """Waits for the session and holds it. Yields the holder of its lease, if it has one.
+
+    The session goes by the last of its `identities`, unless it is in use under an earlier one.
+    """
     patience = _WAIT_SECONDS if settings.wait_seconds is None else settings.wait_seconds
     deadline = time.monotonic() + patience
     around = _held.get()
-    ticket = _Ticket(identity, around, asyncio.get_running_loop())
-    _join(ticket, name)
+    with _guard:
+        identity = next((each for each in identities if each in _queues), identities[-1])
+        ticket = _Ticket(identity, around, asyncio.get_running_loop())
+        _join(ticket, name)
     try:
         try:
             if ticket.called:
@@ -91,16 +96,15 @@ async def hold(
 
 
 def _join(ticket: _Ticket, name: str) -> None:
-    with _guard:
-        hosts = [each for each in ticket.inside if each.running and each.session == ticket.session]
-        ticket.host = hosts[-1] if hosts else None
-        if queue := _queues.get(ticket.queue):
-            if reason := _why_endless(ticket, queue[0]):
-                raise SessionError(f"Session {name!r} would never become free: {reason}")
-            ticket.called = ticket.loop.create_future()
-        _queues.setdefault(ticket.queue, []).append(ticket)
-        if ticket.host:
-            ticket.host.guests += 1
+    hosts = [each for each in ticket.inside if each.running and each.session == ticket.session]
+    ticket.host = hosts[-1] if hosts else None
+    if queue := _queues.get(ticket.queue):
+        if reason := _why_endless(ticket, queue[0]):
+            raise SessionError(f"Session {name!r} would never become free: {reason}")
+        ticket.called = ticket.loop.create_future()
+    _queues.setdefault(ticket.queue, []).append(ticket)
+    if ticket.host:
+        ticket.host.guests += 1
 
 
 def _why_endless(ticket: _Ticket, holder: _Ticket) -> str | None:

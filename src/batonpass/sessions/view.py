@@ -17,6 +17,13 @@ from batonpass.sessions.stored import Pending, StoredSession, pending_write, sto
 from batonpass.sessions.turnstile import hold
 
 
+def _id_of(session: Session) -> str | None:
+    try:
+        return session.session_id
+    except (AttributeError, ValueError):  # a server's conversation has none until it is used
+        return None
+
+
 class SessionView:
     def __init__(
         self, session: Session, settings: SessionSettings | None = None, wrapper: object = None
@@ -34,18 +41,19 @@ class SessionView:
 
     @property
     def name(self) -> str:
-        try:
-            return self.session.session_id
-        except (AttributeError, ValueError):  # a server's conversation has none until it is used
-            return type(self.session).__name__
+        return _id_of(self.session) or type(self.session).__name__
 
     def hold(self) -> AbstractAsyncContextManager[str | None]:
-        store = self._store
-        # Of any other session we cannot know which objects share its storage.
-        identity: Hashable = id(self._inner)
-        if store and store.address:
-            identity = store.address, store.session_id
-        return hold(identity, self.name, store, self.settings)
+        return hold(self._identities(), self.name, self._store, self.settings)
+
+    def _identities(self) -> list[Hashable]:
+        session, store = self._inner, self._store
+        if store:
+            return [(store.address, store.session_id) if store.address else id(session)]
+        # Where another class keeps its items is unknown. A needless wait only costs time, so
+        # objects with one id count as one session. Some get their id in their first run.
+        session_id = _id_of(session)
+        return [id(session), (type(session), str(session_id))] if session_id else [id(session)]
 
     def ledger_for(self, *methods: str) -> Ledger | None:
         """The ledger, if using it would pass by no override of `methods`."""
