@@ -95,3 +95,8 @@ def test_a_failure_does_not_end_the_chat(desk):
     output = desk.chat("one", "/nonsense", "two")
     assert "Bad \\x1b[2J request." in output and "Fine \\x1b[2J now." in output
     assert "There is no command /nonsense" in output
+
+
+def test_an_answer_that_was_cut_short_says_so(desk):
+    desk.server.add(Answer("It was the", cut_short=True))
+    assert "cut short (max_output_tokens)" in desk.chat("Tell me a story")

@@ -3,7 +3,14 @@ import json
 import pytest
 from pydantic import BaseModel, Field
 
-from batonpass import Agent, ModelRefusalError, ModelSettings, SQLiteSession, function_tool
+from batonpass import (
+    Agent,
+    AnthropicModel,
+    ModelRefusalError,
+    ModelSettings,
+    SQLiteSession,
+    function_tool,
+)
 from tests.models.kit import PIXEL, Order, lookup, run_plain
 from tests.support.mock_server import Answer, Raw, improvise
 
@@ -205,5 +212,13 @@ async def test_usage_counts_the_cache_and_blocks_of_text_are_one_answer(server, 
 
 async def test_a_refusal(server, agent):
     server.add(Raw({"content": [{"type": "text", "text": "Well"}], "stop_reason": "refusal"}))
+    with pytest.raises(ModelRefusalError):
+        await run_plain(agent)
+
+
+async def test_a_call_that_a_refusal_broke_off_does_not_run(server):
+    begun = {"type": "tool_use", "id": "t1", "name": "lookup", "input": {}}
+    server.add(Raw({"content": [begun], "stop_reason": "refusal"}), "It ran.")
+    agent = Agent("a", model=AnthropicModel("m", base_url=server.url), tools=[lookup])
     with pytest.raises(ModelRefusalError):
         await run_plain(agent)

@@ -363,3 +363,26 @@ async def test_a_stored_prompt_is_ignored_with_a_warning_or_refused(server, agen
     agent.model = OpenAIChatCompletionsModel("m", None, None, True, base_url=server.url)
     with pytest.raises(UserError, match="prompt needs"):
         await run_plain(agent)
+
+
+@pytest.mark.parametrize(
+    ("finish_reason", "incomplete_reason"),
+    [
+        ("content_filter: RECITATION", "content_filter"),
+        ("model_length", "max_output_tokens"),
+        ("model_context_window_exceeded", "model_context_window_exceeded"),
+        ("repetition", "repetition"),
+        ("eos", None),
+    ],
+)
+async def test_other_servers_words_for_a_cut_answer(server, finish_reason, incomplete_reason):
+    server.add(completion(finish_reason, content="It was the"))
+    model = OpenAIChatCompletionsModel("m", base_url=server.url)
+    assert (await run_plain(Agent("a", model=model))).incomplete_reason == incomplete_reason
+
+
+@pytest.mark.parametrize("finish_reason", ["abort", "network_error"])
+async def test_other_servers_words_for_a_failure_in_mid_answer(server, finish_reason):
+    server.add(completion(finish_reason, content="It was the"))
+    with pytest.raises(ModelBehaviorError, match=finish_reason):
+        await run_plain(Agent("a", model=OpenAIChatCompletionsModel("m", base_url=server.url)))

@@ -4,6 +4,7 @@ import json
 import sys
 import traceback
 from importlib.util import find_spec
+from types import ModuleType
 
 import openai
 import pytest
@@ -53,3 +54,9 @@ def test_without_the_extra_the_error_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "litellm", None)
     with pytest.raises(ImportError, match=r"pip install .*litellm"):
         MultiProvider().get_model("litellm/bedrock/m")
+
+
+def test_credentials_in_the_base_url_are_not_shown(monkeypatch):
+    monkeypatch.setitem(sys.modules, "litellm", ModuleType("litellm"))
+    model = LitellmModel("openai/m", "http://ada:hunter2@127.0.0.1/v1?key=hunter2")
+    assert "hunter2" not in repr(model) + model.origin

@@ -161,3 +161,12 @@ async def test_a_history_that_changes_between_turns_is_sent_as_it_now_is(server)
     await run_plain(Agent("a", tools=[lookup]), run_config=config)
 
     assert [body["input"][0]["content"] for body in server.bodies] == ["Hi 0", "Hi 2", "Hi 4"]
+
+
+async def test_reasoning_that_has_lost_its_id_still_stays_with_its_provider(server):
+    thought = {"type": "reasoning", "summary": [], "encrypted_content": "sealed by OpenAI"}
+    said = [{"role": role, "content": "Hi"} for role in ("user", "assistant", "user")]
+    server.add("Hello")
+    elsewhere = OpenAIResponsesModel("m", base_url=server.url)
+    await run_plain(Agent("a", model=elsewhere), [said[0], thought, *said[1:]])
+    assert server.bodies[0]["input"] == said

@@ -160,6 +160,8 @@ async def _show(result: RunResultStreaming) -> None:
         click.echo(nl=in_line)
     if not spoke_last and result.final_output is not None:  # a tool's output, or not streamed
         click.echo(printable(f"{result.last_agent.name}: {result.final_output}"))
+    if result.incomplete_reason:
+        _note(f"The answer was cut short ({result.incomplete_reason}).")
 
 
 def _describe(item: object) -> str | None:

@@ -16,13 +16,16 @@ from batonpass.models.endpoint import Batches, Call, Endpoint, Json
 from batonpass.models.errors import request_id_in
 
 
+def without_credentials(url: str) -> str:
+    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url).rstrip("/")
+
+
 class ClientEndpoint(Endpoint):
     def __init__(self, client: Any) -> None:
         if any(kind.__name__ == "SyncAPIClient" for kind in type(client).__mro__):
             raise UserError(f"A model needs an async client: use Async{type(client).__name__}.")
         self.client = client
-        url = str(getattr(client, "base_url", ""))
-        self.base_url = re.sub(r"(?<=//)[^/]*@|\?.*", "", url).rstrip("/")
+        self.base_url = without_credentials(str(getattr(client, "base_url", "")))
 
     async def post(self, call: Call) -> Json:
         reply = await self._create(call)

@@ -8,6 +8,7 @@ from typing import Any
 from batonpass.base import jsonio
 from batonpass.base.extras import needs_extra
 from batonpass.models.chat.model import OpenAIChatCompletionsModel, ShouldReplayReasoningContent
+from batonpass.models.client_endpoint import without_credentials
 from batonpass.models.defaults import get_default_model
 from batonpass.models.endpoint import Batches, Call, Endpoint, Json
 from batonpass.models.interface import Model, ModelProvider
@@ -43,7 +44,7 @@ class _LitellmEndpoint(Endpoint):
     def __init__(self, base_url: str | None, api_key: str | None) -> None:
         with needs_extra("litellm", "LitellmModel"):
             self._litellm = import_module("litellm")
-        self.base_url = base_url or "litellm"
+        self.base_url = without_credentials(base_url or "litellm")
         self._access = {"base_url": base_url, "api_key": api_key}
 
     async def post(self, call: Call) -> Json:

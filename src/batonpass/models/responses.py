@@ -194,7 +194,8 @@ def _input(request: ModelRequest, origin: str | None) -> list[Item]:
 def _sendable(item: Item, origin: str | None) -> Item | None:
     """`item` without what another provider put in it; None if nothing of use is left."""
     kind, data, item_id = item.get("type"), item.get("provider_data"), item.get("id")
-    if "provider_data" in item or item_id == PLACEHOLDER_ID or (origin and item_id):
+    from_a_server = item_id or kind == "reasoning"  # which may have been stripped of its id
+    if "provider_data" in item or item_id == PLACEHOLDER_ID or (origin and from_a_server):
         foreign = item_id == PLACEHOLDER_ID or (data.get("origin") if data else None) != origin
         if foreign and kind not in (None, "message", "function_call", "function_call_output"):
             return None

@@ -65,11 +65,15 @@ class MessagesReader:
     def finish(self) -> tuple[list[Json], ModelResponse]:
         if not (self._stop_reason or self._call.finished):
             raise cut_off()
-        if self._stop_reason == "refusal":
+        if refused := self._stop_reason == "refusal":
             refusal = self._assembly.open_part(self._assembly.open_message(), "refusal")
             refusal.write("The provider declined to continue this answer.")
         reason = _INCOMPLETE.get(self._stop_reason or "")
-        return self._assembly.finish(_counts(self._usage), self._usage, reason)
+        events, answer = self._assembly.finish(_counts(self._usage), self._usage, reason)
+        if refused:  # which may have come in the middle of a call's arguments
+            output = events[-1]["response"]["output"]
+            output[:] = [item for item in output if item["type"] != "function_call"]
+        return events, answer
 
     def _read_message(self, message: Json) -> None:
         if message.get("id"):

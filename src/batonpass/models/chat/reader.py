@@ -18,8 +18,13 @@ _REASONING_PARTS = {"reasoning_content": "summary_text", "reasoning": "reasoning
 # Opaque state that a server wants back, on the message and on each call.
 _MESSAGE_STATE = ("reasoning_details", "thinking_blocks", "extra_content")
 _CALL_STATE = ("extra_content", "provider_specific_fields")
+# Finish reasons: OpenAI's, and those of Mistral, Zhipu, DeepSeek and vLLM.
+_FAILED = ("error", "network_error", "abort")
 _INCOMPLETE = {
     "length": "max_output_tokens",
+    "model_length": "max_output_tokens",
+    "model_context_window_exceeded": "model_context_window_exceeded",
+    "repetition": "repetition",
     "content_filter": "content_filter",
     "sensitive": "content_filter",
     "insufficient_system_resource": "insufficient_system_resource",
@@ -78,9 +83,12 @@ class ChatReader:
     def finish(self) -> tuple[list[Json], ModelResponse]:
         if not (self._finish_reason or self._call.finished):
             raise cut_off()
-        if self._finish_reason == "error":
-            raise ModelBehaviorError("The provider failed in the middle of the model's answer.")
-        reason = _INCOMPLETE.get(self._finish_reason or "")
+        ending = (self._finish_reason or "").partition(":")[0]  # Gemini adds a detail after it
+        if ending in _FAILED:
+            raise ModelBehaviorError(
+                f"The provider failed in the middle of the model's answer ({ending})."
+            )
+        reason = _INCOMPLETE.get(ending)
         if reason == "content_filter" and not (self._message or self._calls):
             self._read_delta({"refusal": "Response withheld by the provider's content filter."})
         self._keep_state()
