@@ -188,3 +188,13 @@ async def test_listings_and_calls_are_traced(old):
         remove_trace_processor(collector)
     assert {"type": "mcp_tools", "server": "old", "result": ["first", "second"]} in spans
     assert [span["mcp_data"] for span in spans if "mcp_data" in span] == [{"server": "old"}]
+
+
+@pytest.mark.parametrize(
+    "tool_filter",
+    [{"blocked_tools": ["first"]}, {"allowed_tool_names": "first_and_last"}, ["first"]],
+)
+async def test_a_misspelt_filter_offers_nothing(old, tool_filter):
+    async with old.client(tool_filter=tool_filter) as server:
+        with pytest.raises(UserError, match="tool_filter must be"):
+            await server.list_tools()

@@ -172,3 +172,13 @@ async def test_the_manager_gives_up_on_a_silent_server():
     silent = MCPServerStdio({"command": sys.executable, "args": ["-c", "open(0).read()"]})
     async with MCPServerManager([silent], connect_timeout_seconds=0.05) as manager:
         assert isinstance(manager.errors[silent], TimeoutError)
+
+
+async def test_a_change_during_a_listing_is_not_cached_away(old):
+    async with old.client(cache_tools_list=True) as server:
+        listing = asyncio.create_task(server.list_tools())
+        await asyncio.sleep(0)
+        server.invalidate_tools_cache()
+        await listing
+        old.pages = [["new"]]
+        assert [tool.name for tool in await server.list_tools()] == ["new"]

@@ -110,7 +110,8 @@ class ClientServer(MCPServer, Generic[TParams]):
         self._connection: Held[Client] | None = None
         self._connecting = asyncio.Lock()
         self._tools: list[types.Tool] | None = None
-        self._tools_are_current = False
+        self._tools_version = 0
+        self._cached_version: int | None = None
 
     @abstractmethod
     def _accept(self, params: TParams) -> tuple[Any, str]:
@@ -157,17 +158,17 @@ class ClientServer(MCPServer, Generic[TParams]):
 
     def invalidate_tools_cache(self) -> None:
         """Makes the next listing ask the server."""
-        self._tools_are_current = False
+        self._tools_version += 1
 
     async def list_tools(
         self, run_context: RunContextWrapper[Any] | None = None, agent: AgentBase[Any] | None = None
     ) -> list[types.Tool]:
         self._connected()
-        tools = self._tools
-        if tools is None or not (self.cache_tools_list and self._tools_are_current):
+        tools, version = self._tools, self._tools_version  # it may change during the listing
+        if tools is None or not (self.cache_tools_list and self._cached_version == version):
             pages = await self._pages(lambda client, cursor: client.list_tools(cursor=cursor))
             tools = [tool for page in pages for tool in page.tools]
-            self._tools, self._tools_are_current = tools, True
+            self._tools, self._cached_version = tools, version
         context = (
             ToolFilterContext(run_context, agent, self.name) if run_context and agent else None
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
@@ -54,6 +54,7 @@ async def passes(tool: MCPTool, tool_filter: ToolFilter, context: ToolFilterCont
     if tool_filter is None:
         return True
     if not callable(tool_filter):
+        _check_lists(tool_filter)
         allowed = tool.name in tool_filter.get("allowed_tool_names", [tool.name])
         return allowed and tool.name not in tool_filter.get("blocked_tool_names", [])
     if context is None:
@@ -63,6 +64,19 @@ async def passes(tool: MCPTool, tool_filter: ToolFilter, context: ToolFilterCont
     except Exception as error:
         logger.error("The tool_filter raised %s, so %r is hidden.", type(error).__name__, tool.name)
         return False
+
+
+def _check_lists(tool_filter: Any) -> None:
+    """A misspelt filter must not quietly offer every tool."""
+    if not (
+        isinstance(tool_filter, Mapping)
+        and tool_filter.keys() <= ToolFilterStatic.__optional_keys__
+        and all(isinstance(names, list | tuple | Set) for names in tool_filter.values())
+    ):
+        raise UserError(
+            "tool_filter must be a function, or {'allowed_tool_names': [...], "
+            f"'blocked_tool_names': [...]}} with either list, not {tool_filter!r}."
+        )
 
 
 class RequireApprovalToolList(TypedDict, total=False):
