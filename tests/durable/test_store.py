@@ -20,6 +20,7 @@ from batonpass import (
     RunContextWrapper,
     RunHooks,
     Runner,
+    RunNotFoundError,
     RunState,
     RunStore,
     RunStoreError,
@@ -238,6 +239,29 @@ async def test_calls_can_be_answered_at_the_same_moment(store):
     paused = await desk.run(store)
     await asyncio.gather(*(store.approve("r", item) for item in paused.interruptions))
     assert (await store.get("r")).status == "answered"
+
+
+async def test_the_first_answer_stands(store):
+    desk = Desk(needs_approval=True)
+    [item] = (await desk.run(store)).interruptions
+    for _ in range(2):
+        await store.reject("r", item)
+    with pytest.raises(RunConflictError, match="first answer stands"):
+        await store.approve("r", item)
+    with pytest.raises(RunNotFoundError):
+        await store.approve("other", item)
+    await desk.run(store)
+    assert desk.effects == []
+
+
+async def test_an_abandoned_run_can_be_pruned_and_a_live_one_cannot(url):
+    with RunStore(url) as store:
+        await Desk().interrupt(store)
+        live = await (desk := Desk()).run_into_the_tool(store, run_id="live")
+        assert await store.prune(timedelta(0)) == 0
+        assert await store.prune(timedelta(0), failed=True) == 1
+        desk.go_on.set()
+        assert (await live).final_output == "退款 5 | 退款 7"
 
 
 async def test_a_holder_that_went_silent_is_replaced_and_starts_nothing_more(url, monkeypatch):

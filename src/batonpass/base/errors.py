@@ -63,6 +63,10 @@ class UserError(_Explained):
     """The program uses the SDK in a way that cannot work."""
 
 
+class RunNotFoundError(UserError):
+    """The store has no durable run with this id."""
+
+
 class ModelBehaviorError(_Explained):
     """The model did something unusable, such as calling a tool that does not exist."""
 

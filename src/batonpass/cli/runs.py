@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Callable, Coroutine
-from contextlib import closing
 from datetime import timedelta
 from functools import wraps
 from pathlib import Path
@@ -51,10 +50,10 @@ def command() -> None:
     """List, show, answer, cancel and prune durable runs."""
 
 
-def existing_store(url: str, key: str | None = None) -> closing[RunStore]:
+def existing_store(url: str, key: str | None = None) -> RunStore:
     if (path := sqlite_path(url)) is not None and not Path(path).expanduser().is_file():
         raise UserError(f"There is no SQLite file {path!r}. Check the run store's path.")
-    return closing(RunStore(url, encryption_key=key))
+    return RunStore(url, encryption_key=key)
 
 
 def _in_store(action: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
@@ -233,7 +232,7 @@ def _age(_: click.Context, __: click.Parameter, text: str) -> timedelta:
 
 @command.command()
 @click.option("--older-than", required=True, metavar="AGE", callback=_age, help="Such as 30d.")
-@click.option("--failed", is_flag=True, help="Failed and parked runs too.")
+@click.option("--failed", is_flag=True, help="Failed, parked and interrupted runs too.")
 @_in_store
 async def prune(store: RunStore, older_than: timedelta, failed: bool) -> None:
     """Erase finished and cancelled runs. Their ids can then begin new runs."""

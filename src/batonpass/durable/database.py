@@ -84,8 +84,7 @@ class Database(ABC):
         # Threads of our own, or slow tools in the loop's pool would hold up the journal.
         self._threads = ThreadPoolExecutor(self.connections, "batonpass-run-store")
 
-    @abstractmethod
-    def _after_fork(self) -> None:
+    def _after_fork(self) -> None:  # noqa: B027
         """Lets go of the parent's connections."""
 
     @abstractmethod

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from batonpass.base import jsonio
-from batonpass.base.errors import UserError
+from batonpass.base.errors import RunNotFoundError, UserError
 from batonpass.base.privacy import current_privacy
 from batonpass.base.processes import has_died
 
@@ -28,7 +28,7 @@ def find(execute: Execute, run_id: str, *, lock: bool = False) -> Row | None:
 def existing(execute: Execute, run_id: str, *, lock: bool = False) -> Row:
     if run := find(execute, run_id, lock=lock):
         return run
-    raise UserError(f"The store has no run {run_id!r}. See `batonpass runs list`.")
+    raise RunNotFoundError(f"The store has no run {run_id!r}. See `batonpass runs list`.")
 
 
 def insert(

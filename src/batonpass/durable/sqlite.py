@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from batonpass.base.errors import UserError
+from batonpass.base.sqlite import disconnect_before_forks, use_wal
 from batonpass.durable.database import PATIENCE_SECONDS, Database, Row, Work
 from batonpass.sessions.settings import SessionSettings
 from batonpass.sessions.sqlite import SQLiteSession
@@ -40,12 +41,9 @@ class SQLiteDatabase(Database):
             raise UserError("A run store must outlive its process. Give a file, such as runs.db.")
         self._path = Path(path).expanduser().absolute()
         self._connection: sqlite3.Connection | None = None
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
         super().__init__(str(self._path), lease_seconds)
-
-    def _after_fork(self) -> None:
-        self._lock = threading.Lock()
-        self.close()
+        disconnect_before_forks(self)
 
     def _connect(self) -> sqlite3.Connection:
         with suppress(FileExistsError):  # SQLite gives its side files the same mode
@@ -53,10 +51,10 @@ class SQLiteDatabase(Database):
         connection = sqlite3.connect(
             self._path, PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
         )
-        self._disconnect = weakref.finalize(self, connection.close)
+        self._finalize = weakref.finalize(self, connection.close)
         connection.row_factory = sqlite3.Row
         connection.create_function("now", 0, time.time)
-        _use_wal(connection)
+        use_wal(connection, PATIENCE_SECONDS)
         for setting in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
             connection.execute(f"PRAGMA {setting}")
         return connection
@@ -66,7 +64,7 @@ class SQLiteDatabase(Database):
             return list(map(dict, connection.execute(_in_dialect(statement), values)))
 
         try:
-            with self._lock:
+            with self.lock:
                 connection = self._connection = self._connection or self._connect()
                 with connection:
                     connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
@@ -75,7 +73,7 @@ class SQLiteDatabase(Database):
             raise self.failure(error) from error
 
     def scrub(self) -> None:
-        with self._lock:
+        with self.lock:
             if self._connection:
                 self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
@@ -95,20 +93,10 @@ class SQLiteDatabase(Database):
         return partial(SQLiteSession, db_path=self._path, session_settings=settings)
 
     def close(self) -> None:
-        with self._lock:
-            if self._connection:
-                self._connection = None
-                self._disconnect()
+        with self.lock:
+            self.disconnect()
 
-
-def _use_wal(connection: sqlite3.Connection) -> None:
-    # This statement does not wait for a lock, and many processes may open a new file at once.
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+    def disconnect(self) -> None:
+        if self._connection:
+            self._connection = None
+            self._finalize()

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from batonpass.base.errors import RunConflictError, UserError
 from batonpass.base.jsonio import well_formed
@@ -55,6 +55,12 @@ class RunStore:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._database.name!r})"
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def close(self) -> None:
         """Closes the connections. Using the store opens them again."""
         self._database.close()
@@ -91,7 +97,7 @@ class RunStore:
         return await self._database.read(find)
 
     async def get(self, run_id: str) -> StoredRun:
-        """The run as it stands. An id that the store does not have is a `UserError`."""
+        """The run as it stands. An id that the store does not have is a `RunNotFoundError`."""
         run, cipher, stored = await self._read(run_id)
         return describe(run, Codec(None).read(stored), cipher)
 
@@ -139,10 +145,12 @@ class RunStore:
     async def prune(self, older_than: timedelta, *, failed: bool = False) -> int:
         """Erases the runs that finished or were cancelled that long ago, and returns how many.
 
-        With `failed`, those that failed or were parked go too. An erased run's id is free again,
+        With `failed`, so do the failed, parked and interrupted. An erased run's id is free again,
         so the call that began it would do its work anew.
         """
-        statuses = "'finished', 'cancelled'" + (", 'failed', 'parked'" if failed else "")
+        statuses = "'finished', 'cancelled'" + (
+            ", 'failed', 'parked', 'running', 'new'" if failed else ""
+        )
         return await self._erase(
             f"status IN ({statuses}) AND updated <= {{now}} - :age "
             "AND coalesce(expires, 0) < {now}",
@@ -194,7 +202,17 @@ class RunStore:
         async with self._holds.hold(run_id, unlock) as hold:
             codec, stored = Codec(None), len(hold.records)
             approvals = Approvals(codec.read(hold.records))
+            asked = approvals.journal.asked_calls()
+            earlier = [(call, call.verdict, run.verdict_on(call)) for run, call, _ in asked]
             give(approvals)
+            for call, own, first in earlier:
+                if first and call.verdict is not own:  # this call is answered a second time
+                    if call.verdict == first:
+                        return
+                    raise RunConflictError(
+                        f"Call {call.id!r} of run {run_id!r} has already been answered "
+                        "differently. The first answer stands."
+                    )
             ready = "submitted" if hold.run["request"] else "answered"
             added = [*map(codec.encode, approvals.journal.entries[stored:])]
             await hold.append(stored, added, "paused" if approvals.pending() else ready)
