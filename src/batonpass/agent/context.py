@@ -60,9 +60,11 @@ class RunContextWrapper(Generic[TContext]):
         verdict = self._approvals and self._approvals.verdict_by_name(tool_name, call_id)
         return verdict.approved if verdict else None
 
-    get_approval_status = is_tool_approved
+    def get_approval_status(self, tool_name: str, call_id: str, **_hints: Any) -> bool | None:
+        """As `is_tool_approved`. The name and id identify a call, so no hint is needed."""
+        return self.is_tool_approved(tool_name, call_id)
 
-    def get_rejection_message(self, tool_name: str, call_id: str) -> str | None:
+    def get_rejection_message(self, tool_name: str, call_id: str, **_hints: Any) -> str | None:
         verdict = self._approvals and self._approvals.verdict_by_name(tool_name, call_id)
         return verdict.message if verdict else None
 

@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import islice
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
@@ -140,16 +140,16 @@ def leaves(value: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[
         return
     if id(value) in above:
         return
+    members: Iterable[tuple[str, Any]]
     if (fields := fields_of(value)) is not None:
-        members = [(join(path, name), getattr(value, name, None)) for name in fields]
-    elif isinstance(value, Mapping):
-        members = [(join(path, key), member) for key, member in list(value.items())]
-    elif isinstance(value, COLLECTIONS):
-        members = [(path, member) for member in list(value)]
+        members = ((join(path, name), getattr(value, name, None)) for name in fields)
+    elif isinstance(value, Mapping) and value:
+        # Over a copy, since a tool's thread may be changing it.
+        members = ((join(path, key), member) for key, member in dict(value).items())
+    elif isinstance(value, COLLECTIONS) and value:
+        members = ((path, member) for member in tuple(value))
     else:
-        yield path, value
+        yield path, None if isinstance(value, (Mapping, *COLLECTIONS)) else value
         return
-    if not members:
-        yield path, None
     for inner_path, member in members:
         yield from leaves(member, inner_path, (*above, id(value)))

@@ -12,10 +12,10 @@ logger = logging.getLogger("openai.agents")
 
 def _mask_private_values(record: logging.LogRecord) -> bool:
     privacy = current_privacy.get()
-    if privacy and privacy.mask:
-        record.msg, record.args = privacy.mask(record.getMessage()), None
+    if mask := privacy and privacy.mask:
+        record.msg, record.args = mask(record.getMessage()), None
         if record.exc_info:
-            record.exc_text = privacy.mask("".join(traceback.format_exception(*record.exc_info)))
+            record.exc_text = mask("".join(traceback.format_exception(*record.exc_info)))
             record.exc_info = None
     return True
 

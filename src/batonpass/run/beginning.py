@@ -11,7 +11,7 @@ from batonpass.agent.agent import Agent, enabled
 from batonpass.agent.settings import ModelSettings
 from batonpass.base import jsonio
 from batonpass.base.callbacks import resolved
-from batonpass.base.errors import UserError
+from batonpass.base.errors import ModelBehaviorError, UserError
 from batonpass.base.log import logger
 from batonpass.history.items import Item, text_of, to_items
 from batonpass.history.origins import match_sources
@@ -125,6 +125,8 @@ async def _summarise(
     response = await call_model(resolve_model(run, model), request)
     spent.append(Spent("(summary)", response.usage))
     run.count_usage("(summary)", response.usage)
+    if response.incomplete_reason:
+        raise ModelBehaviorError(f"the summary was cut short ({response.incomplete_reason})")
     return "".join(text_of(item) for item in response.items if item.get("type") == "message")
 
 

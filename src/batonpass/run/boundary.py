@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from batonpass.agent.private import leaves, private_fields
@@ -70,9 +71,9 @@ class Boundary:
         self._seen: set[tuple[str, str]] = set()
 
     def masker(self) -> Callable[[str], str] | None:
-        """`mask`, if there are private fields to mask."""
-        self._secrets()
-        return self.mask if self._seen else None
+        """`mask` for the values that are private now; None if there are none."""
+        secrets = self._secrets()
+        return partial(_masked, secrets=secrets) if secrets else None
 
     def _secrets(self) -> list[_Secret]:
         """Spellings, past and present, with their fields. Longest first, to leave no remainder."""

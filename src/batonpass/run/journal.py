@@ -38,6 +38,7 @@ class Backlog:
     hidden_tools: list[str] = field(default_factory=list)
     finishes: bool = False
     key: str = ""
+    calls_not_run: list[str] = field(default_factory=list)
 
 
 class Journal:
@@ -92,7 +93,7 @@ class Journal:
         self.backlog: Backlog | None = None
         self.saving: Backlog | None = None
         self.last_saved: list[Item] = []
-        self.writes = 0
+        self.last_key = ""
 
     def append(self, entry: e.Entry) -> None:
         if self.parent:
@@ -194,7 +195,7 @@ class Journal:
             return
         if self.pending_input and self.unadmitted is None:
             self._owed().blocked += self.pending_input
-        elif not self.writes:
+        elif not self.last_key:
             blocked = to_items(self.begun.input)
             self.backlog = Backlog(self.agent.name, [], blocked, list(self.tools_run))
 
@@ -246,6 +247,8 @@ class Journal:
         turn = self.open_turn
         call = turn.calls[entry.call_id]
         call.done = entry
+        if call.callee.kind != "handoff" and not call.attempts:
+            self._owed().calls_not_run.append(call.id)
         if call.callee.kind == "handoff":
             self._report_results([call])
         elif not turn.open_tool_calls():
@@ -392,8 +395,7 @@ class Journal:
 
     def _saved(self, entry: e.Saved) -> None:
         assert self.saving
-        self.last_saved, self.saving = self.saving.items, None
-        self.writes += 1
+        self.last_saved, self.last_key, self.saving = self.saving.items, self.saving.key, None
 
     def _snapshot(self, entry: e.Snapshot) -> None:
         self.snapshot = entry

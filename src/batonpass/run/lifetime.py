@@ -59,8 +59,8 @@ async def _take_hold(run: Run, held: AsyncExitStack) -> None:
     if run.session is not None:
         opening = open_session(run.session, run.config.session_settings, run.context)
         run.access = await held.enter_async_context(opening)
-        stored = [] if run.journal.finished else run.journal.last_saved
-        if stored and await run.access.has_undone(stored):
+        written = run.journal.last_key
+        if written and not run.journal.finished and await run.access.was_undone(written):
             raise UserError(
                 "This run's turn was undone in its session while the run was paused, so it cannot "
                 "go on. Begin a new run."

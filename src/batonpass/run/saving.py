@@ -67,6 +67,7 @@ def _batch(journal: Journal) -> Batch:
     owed = journal.saving
     assert owed
     batch = Batch(owed.key, owed.agent, owed.items, owed.blocked, owed.hidden_tools)
+    batch.calls_not_run = owed.calls_not_run
     if owed.finishes:
         batch.answered_by = owed.agent
     if journal.responses and (owed.finishes or journal.turn):
