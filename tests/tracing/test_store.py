@@ -456,7 +456,7 @@ def test_a_trace_is_found_by_the_start_of_its_id(store):
         store.trace("x")
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1])
 def test_a_store_of_each_format_opens(tmp_path, version):
     store = TraceStore(shutil.copy(SAMPLES / f"traces-v{version}.db", tmp_path))
     assert store.trace("last").path == ["Triage", "Refunds"]
@@ -465,8 +465,8 @@ def test_a_store_of_each_format_opens(tmp_path, version):
 
 
 def test_a_newer_or_damaged_store_is_refused_and_left_alone(tmp_path):
-    store = TraceStore(shutil.copy(SAMPLES / "traces-v2.db", tmp_path))
-    execute(store, "PRAGMA user_version = 3")
+    store = TraceStore(shutil.copy(SAMPLES / "traces-v1.db", tmp_path))
+    execute(store, "PRAGMA user_version = 2")
     with pytest.raises(TraceStoreError, match="Upgrade batonpass"):
         store.traces()
     store.path.write_text("not a database")

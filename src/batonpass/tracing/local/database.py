@@ -11,7 +11,7 @@ from pathlib import Path
 
 from batonpass.base.errors import AgentsException
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 _BUSY_SECONDS = 5.0
 
 _SCHEMA = f"""
@@ -122,7 +122,7 @@ def _prepare(database: sqlite3.Connection, path: Path | None) -> None:
             f"{path} has format {version}, and this batonpass reads up to {FORMAT_VERSION}. "
             "Upgrade batonpass, or set BATONPASS_HOME to another folder."
         )
-    if version < FORMAT_VERSION:  # an earlier format only lacks tables
+    if not version:
         _create(database)
     database.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
 
