@@ -21,12 +21,13 @@ from batonpass import (
     function_tool,
     handoff,
     input_guardrail,
+    output_guardrail,
 )
 from batonpass.agent.handoff_filters import remove_all_tools
 from batonpass.history.pairing import repair
 from batonpass.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from tests.support.conversations import ListSession, exchanges, texts
-from tests.support.mock_server import MockServer
+from tests.support.mock_server import Answer, MockServer
 
 RESUME = RunConfig(resume_last_agent=True)
 AT_ONCE = RunConfig(session_settings=SessionSettings(wait_seconds=0))
@@ -277,3 +278,34 @@ async def test_a_session_that_asks_for_the_context_gets_it():
 async def test_an_id_in_place_of_a_session():
     with pytest.raises(UserError, match=r"str is not a session.*SQLiteSession"):
         await Runner.run(saying("Hello"), "Hi", session="user-1")
+
+
+async def test_an_undone_pause_is_known_even_if_its_message_was_said_before(make):
+    passes = output_guardrail(lambda *_: GuardrailFunctionOutput(None, False))
+    agent = saying("Sure?", "refund()", "Refunded", tools=[refund], output_guardrails=[passes])
+    agent.tool_use_behavior = "stop_on_first_tool"  # so that only the message is stored
+    await Runner.run(agent, "yes", session=make())
+    state = (await Runner.run(agent, "yes", session=make())).to_state()
+    await Conversation(make()).undo()
+    state.approve(state.get_interruptions()[0])
+    with pytest.raises(UserError, match="undone"):
+        await Runner.run(agent, state, session=make())
+
+
+async def test_a_call_rejected_in_ones_own_words_did_not_run(make):
+    agent = saying("refund()", "Sorry", tools=[refund])
+    state = (await Runner.run(agent, "Refund", session=make())).to_state()
+    state.reject(state.get_interruptions()[0], rejection_message="Too late for that.")
+    await Runner.run(agent, state, session=make())
+    assert (await Conversation(make()).undo()).tools_run == []
+
+
+async def test_a_summary_that_was_cut_short_is_not_kept(open_id, caplog):
+    with MockServer(Answer("The user wa", cut_short=True)) as server:
+        model = OpenAIProvider(api_key="test", base_url=server.url).get_model("m")
+        config = RunConfig(session_settings=SessionSettings(max_turns=1, summary_model=model))
+        agent = saying("a0", "a1", "a2")
+        for text in ("q0", "q1", "q2"):
+            result = await Runner.run(agent, text, session=open_id("s"), run_config=config)
+    assert texts(result.input) == ["q1", "a1", "q2"]
+    assert "cut short" in caplog.text

@@ -11,7 +11,6 @@ from batonpass.base import jsonio
 from batonpass.base.errors import UserError
 from batonpass.history.items import Item, text_of
 from batonpass.history.pairing import is_result, repair
-from batonpass.sessions.audit import read_audit
 from batonpass.sessions.encrypted import cipher_of
 from batonpass.sessions.ledger import Annotation
 from batonpass.sessions.reading import Page, Row, read_back, read_newest
@@ -171,16 +170,6 @@ class SessionAccess:
         """Whether the batch with this key was taken back. Only our stores can tell."""
         ledger = self._view.ledger
         return ledger is not None and await ledger.was_undone(key)
-
-    async def has_undone(self, items: list[Item]) -> bool:
-        """Whether `items`, an earlier write, were taken back. Only our stores can tell."""
-        ledger = self._view.ledger
-        if ledger is None or await self.ends_with(items):
-            return False
-        last = jsonio.copy(items[-1])
-        return {entry.status for entry in await read_audit(ledger) if entry.item == last} == {
-            "undone"
-        }
 
     async def ends_with(self, items: list[Item]) -> bool:
         rows = await read_newest(self._view.fetch, len(items))
