@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from batonpass.base.errors import AgentsException
+from batonpass.base.sqlite import use_wal
 
 FORMAT_VERSION = 1
 _BUSY_SECONDS = 5.0
@@ -128,18 +128,8 @@ def _prepare(database: sqlite3.Connection, path: Path | None) -> None:
 
 
 def _create(database: sqlite3.Connection) -> None:
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            database.executescript(
-                "PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL"
-            )
-            break
-        except sqlite3.OperationalError as error:
-            # Processes that switch to WAL together fail at once instead of waiting.
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+    database.executescript("PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL")
+    use_wal(database, _BUSY_SECONDS)
     database.executescript(_SCHEMA)
 
 
