@@ -35,7 +35,7 @@ check-install: | $(UV) ## Install and use the wheel and a git URL in clean envir
 
 .PHONY: docs
 docs: $(DEV) ## Build the manual, with its API reference, in site/
-	$(BIN)/mkdocs build --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 # Versions that are already pinned stay, unless ARGS=--upgrade.
 .PHONY: constraints

@@ -3,6 +3,7 @@ strict: true
 validation:
   anchors: warn
   omitted_files: warn
+  not_found: info # pages link to examples/; the tests check every link
 
 theme:
   name: material
