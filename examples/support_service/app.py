@@ -1,6 +1,5 @@
 """The HTTP service. Each message is a durable run, so one that pauses waits in the database."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
@@ -10,7 +9,15 @@ from uuid import uuid4
 from fastapi import Body, Depends, FastAPI, Header, HTTPException
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from batonpass import RunConfig, RunConflictError, Runner, RunStore, SQLiteSession, UserError
+from batonpass import (
+    RunConfig,
+    RunConflictError,
+    Runner,
+    RunNotFoundError,
+    RunStore,
+    SQLiteSession,
+    UserError,
+)
 
 from .desk import ORDERS, Customer, load_customer, triage
 
@@ -30,13 +37,12 @@ def require_staff(x_staff: Annotated[str, Header()]) -> None:
 
 def create_app(db: str = "support.db", run_config: RunConfig | None = None) -> FastAPI:
     store = RunStore(db)
-    deciding = asyncio.Lock()
     staff_only = [Depends(require_staff)]
 
     @asynccontextmanager
     async def lifespan(app: FastAPI):
-        yield
-        store.close()
+        with store:
+            yield
 
     app = FastAPI(title="Support", lifespan=lifespan)
 
@@ -76,7 +82,7 @@ def create_app(db: str = "support.db", run_config: RunConfig | None = None) -> F
     async def get_run(run_id: str):
         try:
             return await store.get(run_id)
-        except UserError:
+        except RunNotFoundError:
             raise HTTPException(404, "No such run.") from None
 
     @app.get("/approvals", dependencies=staff_only)
@@ -97,18 +103,20 @@ def create_app(db: str = "support.db", run_config: RunConfig | None = None) -> F
 
     @app.post("/approvals/{run_id}/{call_id}", dependencies=staff_only)
     async def decide(run_id: str, call_id: str, approve: Annotated[bool, Body(embed=True)]) -> dict:
-        async with deciding:  # the first answer stands
-            run = await get_run(run_id)
-            call = next((call for call in run.interruptions if call.call_id == call_id), None)
-            if call is None:
-                raise HTTPException(409, "That call is not waiting for an answer.")
-            if call.reason != "needs_approval":
-                # A crash cut this refund off, so approving it again might pay twice.
-                raise HTTPException(409, "Its outcome is unknown: see `batonpass runs resolve`.")
+        run = await get_run(run_id)
+        call = next((call for call in run.interruptions if call.call_id == call_id), None)
+        if call is None:
+            raise HTTPException(409, "That call is not waiting for an answer.")
+        if call.reason != "needs_approval":
+            # A crash cut this refund off, so approving it again might pay twice.
+            raise HTTPException(409, "Its outcome is unknown: see `batonpass runs resolve`.")
+        try:
             if approve:
                 await store.approve(run_id, call)
             else:
                 await store.reject(run_id, call, message="Our staff declined this refund.")
+        except (RunConflictError, UserError):
+            raise HTTPException(409, "Someone else has answered it.") from None
         return await resume(run_id)
 
     @app.post("/runs/{run_id}/resume", dependencies=staff_only)
