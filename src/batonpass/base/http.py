@@ -1,7 +1,7 @@
 """HTTP over aiohttp, with one pool of connections for each event loop.
 
 It uses aiohttp's connector, writer and parser without its `ClientSession`, whose cookies,
-redirects and request objects would be a third of a run's CPU time.
+redirects and request objects would double the CPU time of a request.
 
 Every failure of the network is raised as TimeoutError or ConnectionError. Importing this module
 imports aiohttp, so it is left until the first request.
