@@ -5,27 +5,26 @@ from __future__ import annotations
 import asyncio
 import sys
 from asyncio.sslproto import SSLProtocol
-from contextvars import Context
+from contextvars import Context, ContextVar
 from functools import cache, partial
-from math import inf
 from typing import Any
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
 
+connections_opened = ContextVar("batonpass_connections_opened", default=0)
+"""Shows a request whether it got a new connection or one from the pool."""
 
-class Wire(ResponseHandler):
-    """One connection's end. It keeps one timer, where aiohttp would set one for every chunk."""
 
-    is_reused = False
-    _deadline = inf
+class _LeanTLS(SSLProtocol):
+    max_size = 16 * 1024  # one TLS record; asyncio allots each connection sixteen times as much
+
+
+class _Connection(ResponseHandler):
+    """Keeps one timer for the read timeout, where aiohttp would set a new one for every chunk."""
+
     _due: float | None = None
     _alarm: asyncio.TimerHandle | None = None
-
-    def expect_reply(self, timeout: aiohttp.ClientTimeout) -> None:
-        self._deadline = self._loop.time() + (timeout.total or inf)
-        self.set_response_params(read_until_eof=True, read_timeout=timeout.sock_read)
-        self.start_timeout()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -40,7 +39,7 @@ class Wire(ResponseHandler):
 
     def _reschedule_timeout(self) -> None:
         if self.read_timeout:
-            self._due = min(self._loop.time() + self.read_timeout, self._deadline)
+            self._due = self._loop.time() + self.read_timeout
             self._alarm = self._alarm or self._set_alarm(self._due)
 
     def _drop_timeout(self) -> None:
@@ -58,18 +57,15 @@ class Wire(ResponseHandler):
             self._on_read_timeout()
 
 
-class _LeanTLS(SSLProtocol):
-    max_size = 16 * 1024  # one TLS record; asyncio allots each connection sixteen times as much
-
-
 class Connector(aiohttp.TCPConnector):
     """A pool with no limit on its size."""
 
     def __init__(self) -> None:
         super().__init__(limit=0, ssl=_trusted_certificates())
-        self._factory = partial(Wire, self._loop)  # type: ignore[assignment]
+        self._factory = partial(_Connection, self._loop)  # type: ignore[assignment]
 
     async def _wrap_create_connection(self, *args: Any, **options: Any) -> Any:
+        connections_opened.set(connections_opened.get() + 1)
         loop = asyncio.get_running_loop()
         if not (options.get("ssl") and isinstance(loop, asyncio.BaseEventLoop)):
             return await super()._wrap_create_connection(*args, **options)

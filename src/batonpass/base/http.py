@@ -1,8 +1,5 @@
 """HTTP over aiohttp, with one pool of connections for each event loop.
 
-It uses aiohttp's connector, writer and parser without its `ClientSession`, whose cookies,
-redirects and request objects would double the CPU time of a request.
-
 Every failure of the network is raised as TimeoutError or ConnectionError. Importing this module
 imports aiohttp, so it is left until the first request.
 """
@@ -11,45 +8,42 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import io
 import os
 import sys
 import urllib.request
 from collections.abc import AsyncGenerator, Mapping
-from typing import cast
+from functools import lru_cache
 
 import aiohttp
-from aiohttp.connector import Connection
-from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
 from yarl import URL
 
-from batonpass.base.connections import Connector, Wire
+from batonpass.base.connections import Connector, connections_opened
 from batonpass.base.errors import UserError
 from batonpass.base.sse import MAX_REPLY_BYTES, TooLarge
 
-TIMEOUT = aiohttp.ClientTimeout(connect=600, sock_connect=30, sock_read=600, total=3600)
-"""`sock_read` is the longest silence in a reply, and `total` the longest reply."""
+TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=600, total=3600)
 _STALE_RETRIES = 3
-_FAILURES = aiohttp.ClientError, HttpProcessingError, OSError
-_HANG_UPS = aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError
+_LARGEST_SINGLE_WRITE = 2**20  # aiohttp warns of more, and writes a file in parts
+
+_parse_url = lru_cache(maxsize=256)(URL)
 
 
 class Reply:
     """A reply whose headers have arrived. Call `release` when done with it."""
 
-    def __init__(
-        self, connection: Connection, head: RawResponseMessage, content: aiohttp.StreamReader
-    ) -> None:
-        self.status, self.headers = head.code, head.headers
-        self.release = connection.release  # which closes it unless the whole body has arrived
-        self._content = content
-        self._declared_size = int(head.headers.get("Content-Length", 0))
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.status, self.headers = response.status, response.headers
+        self.release = response.release
+        self._content = response.content
+        self._declared_size = response.content_length or 0
         self._size = 0
 
     async def read_some(self) -> bytes:
         """What has arrived of the body, or b"" at its end."""
         try:
             chunk = await self._content.readany() if self._declared_size <= MAX_REPLY_BYTES else b""
-        except _FAILURES as error:
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise _plain(error) from None
         self._size += len(chunk)
         if max(self._size, self._declared_size) > MAX_REPLY_BYTES:
@@ -67,68 +61,55 @@ async def post(url: str, headers: Mapping[str, str], body: bytes, use_proxy: boo
     """Sends `body`. Redirects are not followed, as they could take a key to another host."""
     loop = asyncio.get_running_loop()
     pool = _pools.get(loop) or await _Pool.open(loop)
-    route, stale_retries = pool.route_to(url, use_proxy), _STALE_RETRIES
+    target = _parse_url(url)
+    proxy = pool.proxy_for(target) if use_proxy else None
+    opened, stale_retries = connections_opened.get(), _STALE_RETRIES
     while True:
-        may_be_stale = False
+        data = io.BytesIO(body) if len(body) > _LARGEST_SINGLE_WRITE else body
         try:
-            connection = await pool.connector.connect(route, [], TIMEOUT)
-            wire = cast(Wire, connection.protocol)
-            may_be_stale, wire.is_reused = wire.is_reused, True
-            try:
-                await _send(wire, route, headers, body)
-                return await _reply_on(connection, wire)
-            except BaseException:
-                connection.close()
-                raise
-        except _FAILURES as error:
+            return Reply(
+                await pool.session.post(
+                    target, data=data, headers=headers, proxy=proxy, allow_redirects=False
+                )
+            )
+        except (aiohttp.ClientError, OSError) as error:
             # A server may close an idle connection just as we take it from the pool.
-            if not (may_be_stale and stale_retries and isinstance(error, _HANG_UPS)):
+            stale = connections_opened.get() == opened and _is_hang_up(error)
+            if not (stale and stale_retries):
                 raise _plain(error) from None
             stale_retries -= 1
 
 
-async def _send(
-    wire: Wire, route: aiohttp.ClientRequest, given: Mapping[str, str], body: bytes
-) -> None:
-    headers = route.headers.copy()
-    headers.update(given)
-    headers["Content-Length"] = str(len(body))
-    target = route.url if route.proxy and not route.is_ssl() else route.url.raw_path_qs
-    wire.expect_reply(TIMEOUT)
-    writer = StreamWriter(wire, route.loop)
-    await writer.write_headers(f"POST {target} HTTP/1.1", headers)
-    await writer.write(body, drain=False)  # a server may refuse a request without reading it all
-
-
-async def _reply_on(connection: Connection, wire: Wire) -> Reply:
-    while True:
-        head, content = await wire.read()
-        if head.code >= 200 or head.code == 101:  # not an interim one, such as 103 Early Hints
-            return Reply(connection, head, content)
+def _is_hang_up(error: Exception) -> bool:
+    hang_ups = aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError
+    return isinstance(error, hang_ups) and not isinstance(error, aiohttp.ClientConnectorError)
 
 
 def _plain(error: Exception) -> OSError:
     """aiohttp's errors may hold the request's headers and the proxy's password; these do not."""
     if isinstance(error, TimeoutError):
-        return TimeoutError(str(error) or "Timeout on connecting")
+        return TimeoutError(str(error) or f"No end to the reply after {TIMEOUT.total:g} seconds")
     if isinstance(error, aiohttp.ClientResponseError):
-        return ConnectionError(f"The proxy gave no usable reply: {error.status} {error.message}")
-    if isinstance(error, HttpProcessingError):
-        return ConnectionError(f"The server gave no usable reply: {error.message}")
+        sender = "proxy" if isinstance(error, aiohttp.ClientHttpProxyError) else "server"
+        return ConnectionError(f"The {sender} gave no usable reply: {error.status} {error.message}")
     return ConnectionError(str(error) or type(error).__name__)
 
 
 class _Pool:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.connector = Connector()
-        self._routes: dict[tuple[str, bool], aiohttp.ClientRequest] = {}
+        self.session = aiohttp.ClientSession(
+            connector=Connector(),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=TIMEOUT,
+        )
+        self._proxies: dict[URL, URL | None] = {}
         self._lifetime = self._close_with(loop)
 
     @classmethod
     async def open(cls, loop: asyncio.AbstractEventLoop) -> _Pool:
         for other in list(_pools):
-            if other.is_closed():
-                _pools.pop(other, None)
+            if other.is_closed() and (orphan := _pools.pop(other, None)):
+                orphan.session.detach()
         pool = _pools[loop] = cls(loop)
         await anext(pool._lifetime)
         return pool
@@ -140,18 +121,15 @@ class _Pool:
         finally:
             if _pools.get(loop) is self:
                 del _pools[loop]
-                await self.connector.close()
+                await self.session.close()
 
-    def route_to(self, url: str, use_proxy: bool) -> aiohttp.ClientRequest:
-        """A request that is never sent: it holds the address, the proxy and the usual headers."""
-        if (route := self._routes.get((url, use_proxy))) is None:
-            if len(self._routes) > 1000:
-                self._routes.clear()
-            target, loop = URL(url), asyncio.get_running_loop()
-            proxy = _proxy_for(target) if use_proxy else None
-            route = aiohttp.ClientRequest("POST", target, proxy=proxy, loop=loop)
-            self._routes[url, use_proxy] = route
-        return route
+    def proxy_for(self, url: URL) -> URL | None:
+        """Read once for each URL: aiohttp's `trust_env` would ask a thread on every request."""
+        if url not in self._proxies:
+            if len(self._proxies) > 1000:
+                self._proxies.clear()
+            self._proxies[url] = _proxy_for(url)
+        return self._proxies[url]
 
 
 def _proxy_for(url: URL) -> URL | None:
@@ -177,7 +155,9 @@ _inherited: list[_Pool] = []
 
 def _disown_pools() -> None:
     """A forked child shares its parent's sockets, and must neither use nor close them."""
-    _inherited.extend(_pools.values())
+    for pool in _pools.values():
+        pool.session.detach()
+        _inherited.append(pool)
     _pools.clear()
 
 
@@ -185,7 +165,9 @@ def _disown_pools() -> None:
 def _close_pools() -> None:
     """For loops that were left open, or were closed without `shutdown_asyncgens`."""
     for loop, pool in list(_pools.items()):
-        if not (loop.is_closed() or loop.is_running()):
+        if loop.is_closed() or loop.is_running():
+            pool.session.detach()
+        else:
             loop.run_until_complete(pool._lifetime.aclose())
 
 
