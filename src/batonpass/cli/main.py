@@ -25,6 +25,10 @@ _COMMANDS = (
 )
 
 
+class _Misuse(click.ClickException):
+    exit_code = 2
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -38,10 +42,10 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except (AgentsException, ImportError) as error:
-            failure = click.ClickException(str(error))
-            failure.exit_code = 2 if isinstance(error, UserError | ImportError) else 1
-            raise failure from error
+        except (UserError, ImportError) as error:
+            raise _Misuse(str(error)) from error
+        except AgentsException as error:
+            raise click.ClickException(str(error)) from error
 
 
 @click.group(cls=_Commands)
