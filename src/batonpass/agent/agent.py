@@ -17,7 +17,8 @@ from batonpass.base.errors import UserError
 
 if TYPE_CHECKING:
     from batonpass.agent.guardrail import InputGuardrail, OutputGuardrail
-    from batonpass.agent.handoff import ErrorFunction, Handoff, IsEnabled
+    from batonpass.agent.handoff import ErrorFunction, Handoff
+    from batonpass.agent.tool import ToolSwitch
     from batonpass.mcp.server import MCPServer
     from batonpass.models.interface import Model
     from batonpass.run.agent_tool import AgentToolStreamEvent
@@ -144,7 +145,7 @@ class Agent(AgentBase[TContext]):
         tool_name: str | None = None,
         tool_description: str | None = None,
         custom_output_extractor: Callable[[Any], MaybeAwaitable[Any]] | None = None,
-        is_enabled: IsEnabled = True,
+        is_enabled: ToolSwitch = True,
         on_stream: Callable[[AgentToolStreamEvent], MaybeAwaitable[None]] | None = None,
         run_config: RunConfig | None = None,
         max_turns: int | None = None,

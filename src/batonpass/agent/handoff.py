@@ -11,6 +11,7 @@ from batonpass.agent.context import RunContextWrapper, TContext
 from batonpass.agent.hooks import TAgent
 from batonpass.agent.names import handoff_tool_name, legal_name
 from batonpass.agent.strict_schema import ensure_strict_json_schema
+from batonpass.agent.tool import ToolSwitch
 from batonpass.base.callbacks import MaybeAwaitable, accepts, resolved
 from batonpass.base.errors import ModelBehaviorError, UserError
 
@@ -41,7 +42,6 @@ class HandoffInputData:
 
 HandoffInputFilter: TypeAlias = Callable[[HandoffInputData], MaybeAwaitable[HandoffInputData]]
 HandoffHistoryMapper: TypeAlias = Callable[[list["TResponseInputItem"]], list["TResponseInputItem"]]
-IsEnabled: TypeAlias = bool | Callable[[RunContextWrapper[Any], Any], MaybeAwaitable[bool]]
 ErrorFunction: TypeAlias = Callable[[RunContextWrapper[Any], Exception], MaybeAwaitable[str]]
 
 
@@ -58,7 +58,7 @@ class Handoff(Generic[TContext, TAgent]):
     input_filter: HandoffInputFilter | None = None
     nest_handoff_history: bool | None = None
     strict_json_schema: bool = True
-    is_enabled: IsEnabled = True
+    is_enabled: ToolSwitch = True
     failure_error_function: ErrorFunction | None = None
     """If set, a failed handoff is answered with its text instead of ending the run."""
     agent: Agent[Any] | None = field(default=None, kw_only=True, repr=False, compare=False)
@@ -94,7 +94,7 @@ def handoff(
     input_type: Any = None,
     input_filter: HandoffInputFilter | None = None,
     nest_handoff_history: bool | None = None,
-    is_enabled: IsEnabled = True,
+    is_enabled: ToolSwitch = True,
     failure_error_function: ErrorFunction | None = None,
     *,
     idempotent: bool = False,

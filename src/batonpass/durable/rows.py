@@ -103,5 +103,5 @@ def seal_error(run: Row, error: Exception | None, cipher: Cipher | None) -> str 
     if error is None or (run["encrypted"] and not cipher):
         return None
     privacy, text = current_privacy.get(), f"{type(error).__name__}: {error}"
-    masked = privacy.mask(text) if privacy and privacy.mask else text
-    return seal(masked, cipher if run["encrypted"] else None)
+    mask = privacy.mask if privacy else None
+    return seal(mask(text) if mask else text, cipher if run["encrypted"] else None)

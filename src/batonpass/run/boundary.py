@@ -67,11 +67,11 @@ class Boundary:
         if context is not None and not any(context is each for each in self._contexts):
             self._contexts.append(context)
         self._redact = redact
+        self._seen: set[tuple[str, str]] = set(outer._seen) if outer else set()
         self._known: list[_Secret] = outer._known if outer else []
-        self._seen: set[tuple[str, str]] = set()
 
     def masker(self) -> Callable[[str], str] | None:
-        """`mask` for the values that are private now; None if there are none."""
+        """Masks, in a text, the values that are private now; None if there are none."""
         secrets = self._secrets()
         return partial(_masked, secrets=secrets) if secrets else None
 
@@ -86,13 +86,10 @@ class Boundary:
                         self._seen.add(key)
         return self._known
 
-    def mask(self, text: str) -> str:
-        return _masked(text, self._secrets())
-
     def masked(self, value: T) -> T:
-        """JSON-like `value`, for saving."""
-        secrets = self._secrets()
-        return map_text(value, lambda text: _masked(text, secrets)) if secrets else value
+        """Text or JSON-like `value`, for saving."""
+        mask = self.masker()
+        return map_text(value, mask) if mask else value
 
     def unmasked(self, value: T) -> T:
         """The inverse of `masked`, for the private fields that are text."""

@@ -194,4 +194,4 @@ def _blocked_message(run: Run, guardrail: str) -> str:
             )
         except Exception as error:
             logger.error("output_guardrail_blocked_message raised %s.", type(error).__name__)
-    return run.boundary.mask(message) if message and isinstance(message, str) else WITHHELD
+    return run.boundary.masked(message) if message and isinstance(message, str) else WITHHELD
