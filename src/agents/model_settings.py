@@ -1,5 +1,5 @@
 from agents._fallback import add_fallback
-from batonpass.agent.settings import MCPToolChoice, ModelSettings, ToolChoice
+from batonpass.agent.model_settings import MCPToolChoice, ModelSettings, ToolChoice
 
 __all__ = ["MCPToolChoice", "ModelSettings", "ToolChoice"]
 

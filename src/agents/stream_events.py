@@ -1,5 +1,5 @@
 from agents._fallback import add_fallback
-from batonpass.run.events import (
+from batonpass.run.stream_events import (
     AgentUpdatedStreamEvent,
     RawResponsesStreamEvent,
     RunItemStreamEvent,

@@ -21,12 +21,12 @@ from batonpass.agent.guardrail import (
     input_guardrail,
     output_guardrail,
 )
-from batonpass.agent.handoff import Handoff, HandoffInputData, HandoffInputFilter, handoff
 from batonpass.agent.handoff_filters import (
     RECOMMENDED_PROMPT_PREFIX,
     prompt_with_handoff_instructions,
     remove_all_tools,
 )
+from batonpass.agent.handoff_tool import Handoff, HandoffInputData, HandoffInputFilter, handoff
 from batonpass.agent.hooks import AgentHooks, RunHooks
 from batonpass.agent.hosted import (
     CodeInterpreterTool,
@@ -41,6 +41,7 @@ from batonpass.agent.hosted import (
     WebSearchToolImageSettings,
 )
 from batonpass.agent.item_helpers import ItemHelpers
+from batonpass.agent.model_settings import ModelSettings
 from batonpass.agent.nested_history import (
     default_handoff_history_mapper,
     get_conversation_history_wrappers,
@@ -62,7 +63,6 @@ from batonpass.agent.retry import (
     RetryPolicyContext,
     retry_policies,
 )
-from batonpass.agent.settings import ModelSettings
 from batonpass.agent.tool import (
     FunctionTool,
     FunctionToolCustomDataContext,
@@ -156,18 +156,18 @@ from batonpass.run.error_handlers import (
     RunErrorHandlerResult,
     RunErrorHandlers,
 )
-from batonpass.run.events import (
+from batonpass.run.result import AgentToolInvocation, RunResult
+from batonpass.run.runner import Runner
+from batonpass.run.state import RunState
+from batonpass.run.stream_events import (
     AgentUpdatedStreamEvent,
     RawResponsesStreamEvent,
     RunItemStreamEvent,
     StreamEvent,
 )
-from batonpass.run.result import AgentToolInvocation, RunResult
-from batonpass.run.runner import Runner
-from batonpass.run.state import RunState
-from batonpass.run.streaming import RunResultStreaming
+from batonpass.run.streamed_result import RunResultStreaming
 from batonpass.sessions.encrypted import EncryptedSession
-from batonpass.sessions.session import Session, SessionABC
+from batonpass.sessions.protocol import Session, SessionABC
 from batonpass.sessions.settings import SessionSettings
 from batonpass.tracing import (
     AgentSpanData,
@@ -222,7 +222,7 @@ if TYPE_CHECKING:
     from batonpass.agent.visualization import draw_graph
     from batonpass.cli.repl import run_demo_loop
     from batonpass.durable.queue import RunQueue
-    from batonpass.durable.store import RunStore
+    from batonpass.durable.run_store import RunStore
     from batonpass.models.anthropic import AnthropicModel
     from batonpass.models.chat import OpenAIChatCompletionsModel
     from batonpass.models.fallback import FallbackModel
@@ -248,7 +248,7 @@ _LAZY = {
     "draw_graph": "agent.visualization",
     "run_demo_loop": "cli.repl",
     "RunQueue": "durable.queue",
-    "RunStore": "durable.store",
+    "RunStore": "durable.run_store",
     "AnthropicModel": "models.anthropic",
     "OpenAIChatCompletionsModel": "models.chat",
     "FallbackModel": "models.fallback",

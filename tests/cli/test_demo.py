@@ -3,7 +3,7 @@ import re
 import pytest
 from click.testing import CliRunner
 
-from batonpass.cli import demo
+from batonpass.cli import demo_command as demo
 from batonpass.cli.main import main
 from batonpass.cli.support_desk import Ticket, open_ticket
 from tests.support.llama import llama  # noqa: F401

@@ -30,8 +30,8 @@ from batonpass import (
     set_tracing_disabled,
 )
 from batonpass.durable.holding import Hold
-from batonpass.durable.store import database_at
-from batonpass.run.journal import Journal
+from batonpass.durable.run_store import database_at
+from batonpass.journal.journal import Journal
 from tests.support.stateless import Stateless, call
 
 URL, DIRECTORY = sys.argv[1], Path(sys.argv[2])

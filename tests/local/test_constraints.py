@@ -119,7 +119,7 @@ async def test_a_forced_call_begins_in_the_models_own_syntax(tmp_path, cache, mo
 
         return await complete(noted, body)
 
-    monkeypatch.setattr("batonpass.models.local.model.complete", overhear)
+    monkeypatch.setattr("batonpass.models.local.local_model.complete", overhear)
     model = LocalModel(f"local/{write_tiny_model(tmp_path / 'model', template)}")
     await run(shipper(model, tool_choice="ship"), "Go")
     await model.close()

@@ -10,13 +10,14 @@ import aiohttp
 import pytest
 
 from batonpass import Agent, ModelSettings, Runner, UserError
-from batonpass.models.local import LocalModel, server
+from batonpass.models.local import LocalModel
+from batonpass.models.local import llama_server as server
 from tests.support.llama import write_tiny_model
 
 PROGRAM = """
 import sys
 from batonpass import Agent, Runner
-from batonpass.models.local import server
+from batonpass.models.local import llama_server as server
 
 print(Runner.run_sync(Agent(name="A", output_type=bool), "Hi").final_output)
 print(*(each.process.pid for each in server._servers.values()), flush=True)

@@ -11,7 +11,7 @@ from batonpass import (
     OpenAIResponsesModel,
     WebSearchTool,
 )
-from batonpass.agent.settings import MCPToolChoice
+from batonpass.agent.model_settings import MCPToolChoice
 from tests.models.kit import Order, lookup, outputs_of, run_plain, run_streamed, violations
 from tests.support.mock_server import Answer, Raw, error, improvise, sse
 from tests.support.wire_formats import render

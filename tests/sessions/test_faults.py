@@ -14,12 +14,12 @@ import sqlalchemy as sa
 from batonpass.base.errors import SessionError, UserError
 from batonpass.sessions import sqlite
 from batonpass.sessions.access import Batch, open_session
+from batonpass.sessions.backend import LOG, Change, Note, Query
 from batonpass.sessions.conversation import Conversation
 from batonpass.sessions.database import list_sessions, open_database
 from batonpass.sessions.redis import RedisSession
 from batonpass.sessions.sqlalchemy import SQLAlchemySession
 from batonpass.sessions.sqlite import SQLiteSession
-from batonpass.sessions.store import LOG, Change, Note, Query
 from tests.support.conversations import exchanges, texts, user
 from tests.support.servers import Postgres, Redis
 

@@ -14,7 +14,8 @@ import pytest
 from gguf.vocab import bytes_to_unicode
 
 from batonpass import UserError
-from batonpass.models.local import LocalModel, server
+from batonpass.models.local import LocalModel
+from batonpass.models.local import llama_server as server
 
 CHATML = (
     "{% for message in messages %}"

@@ -30,7 +30,7 @@ from batonpass.tracing import (
     set_trace_processors,
     trace,
 )
-from batonpass.tracing.local.database import TraceStoreError
+from batonpass.tracing.local.trace_file import TraceStoreError
 from batonpass.tracing.store import TraceNotFound, TraceStore
 from tests.support.mock_server import Answer, MockServer, error
 from tests.support.traced_desk import Customer, Desk, call, say

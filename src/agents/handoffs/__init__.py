@@ -1,5 +1,5 @@
 from agents._fallback import add_fallback
-from batonpass.agent.handoff import (
+from batonpass.agent.handoff_tool import (
     Handoff,
     HandoffHistoryMapper,
     HandoffInputData,

@@ -6,8 +6,8 @@ from batonpass.mcp.policies import (
     RequireApprovalToolList,
     ToolFilter,
 )
-from batonpass.mcp.server import MCPServer
-from batonpass.mcp.tools import MCPToolCustomDataExtractor, MCPToolMetaResolver
+from batonpass.mcp.server_interface import MCPServer
+from batonpass.mcp.server_tools import MCPToolCustomDataExtractor, MCPToolMetaResolver
 from batonpass.mcp.transports import (
     MCPServerSse,
     MCPServerSseParams,

@@ -7,7 +7,7 @@ from batonpass.mcp.policies import (
     ToolFilterStatic,
     create_static_tool_filter,
 )
-from batonpass.mcp.tools import (
+from batonpass.mcp.server_tools import (
     MCPToolCustomDataContext,
     MCPToolCustomDataExtractor,
     MCPToolMetaContext,

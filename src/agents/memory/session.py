@@ -1,5 +1,5 @@
 from agents._fallback import add_fallback
-from batonpass.sessions.session import Session, SessionABC
+from batonpass.sessions.protocol import Session, SessionABC
 
 __all__ = ["Session", "SessionABC"]
 

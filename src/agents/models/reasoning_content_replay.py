@@ -1,5 +1,5 @@
 from agents._fallback import add_fallback
-from batonpass.models.chat.model import (
+from batonpass.models.chat.chat_model import (
     ReasoningContentReplayContext,
     ReasoningContentSource,
     ShouldReplayReasoningContent,

@@ -1,5 +1,4 @@
 from agents._fallback import add_fallback
-from batonpass.testing.model import ScriptedModel
 from batonpass.testing.script import (
     InvalidModelStep,
     ModelCall,
@@ -15,6 +14,7 @@ from batonpass.testing.script import (
     assistant_message,
     function_call,
 )
+from batonpass.testing.scripted_model import ScriptedModel
 
 __all__ = [
     "InvalidModelStep",

@@ -4,7 +4,7 @@ from batonpass.tracing.exporters import (
     BatchTraceProcessor,
     ConsoleSpanExporter,
 )
-from batonpass.tracing.provider import default_exporter
+from batonpass.tracing.trace_provider import default_exporter
 
 __all__ = ["BackendSpanExporter", "BatchTraceProcessor", "ConsoleSpanExporter", "default_exporter"]
 

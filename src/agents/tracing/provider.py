@@ -1,6 +1,6 @@
 from agents._fallback import add_fallback
 from batonpass.tracing.processors import SynchronousMultiTracingProcessor
-from batonpass.tracing.provider import DefaultTraceProvider, TraceProvider
+from batonpass.tracing.trace_provider import DefaultTraceProvider, TraceProvider
 
 __all__ = ["DefaultTraceProvider", "SynchronousMultiTracingProcessor", "TraceProvider"]
 

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypedDict, T
 
 from batonpass.agent.context import RunContextWrapper, TContext
 from batonpass.agent.hooks import AgentHooks
+from batonpass.agent.model_settings import ModelSettings, to_model_settings
 from batonpass.agent.output_schema import AgentOutputSchemaBase
 from batonpass.agent.prompt import DynamicPromptFunction, GenerateDynamicPromptData, Prompt
-from batonpass.agent.settings import ModelSettings, to_model_settings
 from batonpass.agent.tool import FunctionTool, FunctionToolResult, Tool, default_tool_error_function
 from batonpass.base.callbacks import MaybeAwaitable, accepts, gather, resolved
 from batonpass.base.errors import UserError
 
 if TYPE_CHECKING:
     from batonpass.agent.guardrail import InputGuardrail, OutputGuardrail
-    from batonpass.agent.handoff import ErrorFunction, Handoff
+    from batonpass.agent.handoff_tool import ErrorFunction, Handoff
     from batonpass.agent.tool import ToolSwitch
-    from batonpass.mcp.server import MCPServer
+    from batonpass.mcp.server_interface import MCPServer
     from batonpass.models.interface import Model
     from batonpass.run.agent_tool import AgentToolStreamEvent
     from batonpass.run.config import RunConfig
-    from batonpass.sessions.session import Session
+    from batonpass.sessions.protocol import Session
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from batonpass.agent.agent import AgentBase
     from batonpass.history.items import TResponseInputItem
     from batonpass.history.run_items import ToolApprovalItem
-    from batonpass.run.approvals import Approvals
+    from batonpass.journal.approvals import Approvals
     from batonpass.run.config import RunConfig
 
 TContext = TypeVar("TContext", default=Any)

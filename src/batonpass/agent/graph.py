@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from batonpass.agent.agent import Agent
-from batonpass.agent.handoff import Handoff
+from batonpass.agent.handoff_tool import Handoff
 
 
 @dataclass(frozen=True)

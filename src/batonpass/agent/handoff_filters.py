@@ -1,6 +1,6 @@
 """Ready-made pieces for handoffs: an input filter and a prompt prefix."""
 
-from batonpass.agent.handoff import HandoffInputData
+from batonpass.agent.handoff_tool import HandoffInputData
 from batonpass.history.items import to_items
 from batonpass.history.run_items import RunItem
 

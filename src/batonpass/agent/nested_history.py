@@ -7,7 +7,7 @@ import re
 from itertools import groupby
 from typing import Any
 
-from batonpass.agent.handoff import HandoffHistoryMapper, HandoffInputData
+from batonpass.agent.handoff_tool import HandoffHistoryMapper, HandoffInputData
 from batonpass.base import jsonio
 from batonpass.history.items import Item, TResponseInputItem, to_items
 from batonpass.history.run_items import plain_items

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
+
+Json: TypeAlias = dict[str, Any]
 
 
 def _encode_other(value: Any) -> Any:

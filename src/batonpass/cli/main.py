@@ -36,7 +36,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"batonpass.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(
+            f"batonpass.cli.{cmd_name}_command"
+        ).command
         return command
 
     def invoke(self, ctx: click.Context) -> object:

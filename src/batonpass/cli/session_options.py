@@ -17,7 +17,7 @@ from batonpass.sessions.cipher import is_envelope
 from batonpass.sessions.conversation import Conversation
 from batonpass.sessions.database import Opener, open_database, sqlite_path
 from batonpass.sessions.encrypted import EncryptedSession
-from batonpass.tracing.local.database import default_path
+from batonpass.tracing.local.trace_file import default_path
 
 db_option = click.option(
     "--db",
@@ -34,7 +34,7 @@ key_option = click.option(
 
 
 @dataclass
-class Database:
+class SessionDatabase:
     url: str
     opener: Opener
     key: str | None
@@ -62,7 +62,7 @@ def read_key(key_env: str | None) -> str | None:
 @asynccontextmanager
 async def connect(
     url: str | None, key_env: str | None = None, *, create: bool = False
-) -> AsyncIterator[Database]:
+) -> AsyncIterator[SessionDatabase]:
     key = read_key(key_env)
     if url is None:
         url = str(default_path().with_name("sessions.db"))
@@ -70,7 +70,7 @@ async def connect(
     elif not create and (path := sqlite_path(url)) is not None and not Path(path).is_file():
         raise UserError(f"There is no SQLite file {path!r}. Check --db.")
     async with open_database(url, create_tables=create) as opener:
-        yield Database(url, opener, key)
+        yield SessionDatabase(url, opener, key)
 
 
 def describe_undone(turn: Turn | None) -> str:

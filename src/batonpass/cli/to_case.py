@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Turn a misrouted run into an eval case, as a line of JSON."""
     from batonpass.evals.case_files import append_case  # the other `traces` commands do without
-    from batonpass.evals.stored_runs import StoredTrace, case_from
+    from batonpass.evals.traced_runs import StoredTrace, case_from
 
     case = case_from(StoredTrace(trace_id), expected_agent)
     if output:

@@ -1,7 +1,7 @@
 """Runs that survive a crash: the stores of their journals, and the workers that run them."""
 
 from batonpass.durable.queue import RunQueue
-from batonpass.durable.store import RunStore
-from batonpass.durable.stored import RunSummary, Status, StoredRun
+from batonpass.durable.run_store import RunStore
+from batonpass.durable.stored_run import RunSummary, Status, StoredRun
 
 __all__ = ["RunQueue", "RunStore", "RunSummary", "Status", "StoredRun"]

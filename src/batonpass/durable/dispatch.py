@@ -25,7 +25,7 @@ with needs_extra("workers", "batonpass worker"):
     from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
 if TYPE_CHECKING:
-    from batonpass.durable.database import Database, Execute
+    from batonpass.durable.run_database import Execute, RunDatabase
 
 logger = logging.getLogger("batonpass.worker")
 
@@ -42,7 +42,7 @@ class Dispatcher:
 
     def __init__(
         self,
-        database: Database,
+        database: RunDatabase,
         agent: str,
         carry_out: Callable[[int], Awaitable[None]],
     ) -> None:

@@ -22,8 +22,8 @@ from batonpass.base.processes import new_holder
 from batonpass.durable import rows
 
 if TYPE_CHECKING:
-    from batonpass.durable.database import Database, Execute, Row
-    from batonpass.run.codec import Record
+    from batonpass.durable.run_database import Execute, RunDatabase, TableRow
+    from batonpass.journal.codec import Record
     from batonpass.sessions.cipher import Cipher
 
 Admit: TypeAlias = "Callable[[Execute], Cipher | None]"
@@ -37,10 +37,10 @@ _BRIEFLY_HELD = "paused", "answered", "submitted", "finished"
 class Hold:
     """A run in the hands of this process. It is the run's `JournalLog`."""
 
-    def __init__(self, database: Database, run_id: str) -> None:
+    def __init__(self, database: RunDatabase, run_id: str) -> None:
         self._database, self._run_id, self._seconds = database, run_id, database.lease_seconds
         self._holder = new_holder()
-        self.run: Row = {}
+        self.run: TableRow = {}
         self.cipher: Cipher | None = None
         self.records: list[Record] = []
         self.error: Exception | None = None
@@ -50,9 +50,9 @@ class Hold:
 
     async def take(self, admit: Admit) -> None:
         """Watches any other holder until it shows that it lives, or its lease runs out."""
-        first: Row | None = None
+        first: TableRow | None = None
 
-        def claim(execute: Execute) -> Row | None:
+        def claim(execute: Execute) -> TableRow | None:
             self.cipher = admit(execute)
             run = rows.existing(execute, self._run_id, lock=True)
             if first and run["number"] != first["number"]:
@@ -125,7 +125,7 @@ class Hold:
 
     def _update(
         self, execute: Execute, changes: str, condition: str = "AND holder = :holder", **values: Any
-    ) -> list[Row]:
+    ) -> list[TableRow]:
         return execute(
             f"UPDATE batonpass_runs SET {changes} WHERE number = :run {condition} RETURNING status",
             run=self.run["number"],
@@ -145,7 +145,7 @@ def _starts_nothing(record: Record) -> bool:
 class Holds:
     """A store's holds. A thread renews them, so that a blocked event loop loses none."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: RunDatabase) -> None:
         self._database = database
         self._reset()
 

@@ -12,15 +12,15 @@ from batonpass.agent.agent import Agent
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
 from batonpass.durable import rows
-from batonpass.durable.store import RunStore
-from batonpass.durable.stored import StoredRun, describe, status_of
+from batonpass.durable.run_store import RunStore
+from batonpass.durable.stored_run import StoredRun, describe, status_of
 from batonpass.history.items import to_items
-from batonpass.run.codec import Codec
-from batonpass.run.context_state import snapshot
+from batonpass.journal.codec import Codec
+from batonpass.journal.context_snapshot import snapshot
 from batonpass.sessions.cipher import Cipher
 
 if TYPE_CHECKING:
-    from batonpass.durable.database import Execute, Row
+    from batonpass.durable.run_database import Execute, TableRow
     from batonpass.history.items import TResponseInputItem
     from batonpass.history.run_items import RunItem
 
@@ -57,7 +57,7 @@ class RunQueue(RunStore):
         request = {"input": given, "context": snapshot(context).context}
         cipher = Cipher(session_id, self._key, None) if self._key and session_id else None
 
-        def store(execute: Execute) -> Row:
+        def store(execute: Execute) -> TableRow:
             return rows.find(execute, run_id) or rows.insert(
                 execute, run_id, "submitted", session_id, cipher, name, request
             )
@@ -97,7 +97,7 @@ class RunQueue(RunStore):
             await asyncio.sleep(pause)
 
 
-def _is_at_rest(run: Row) -> bool:
+def _is_at_rest(run: TableRow) -> bool:
     status = status_of(run)
     return status not in ("queued", "running") and not (status == "interrupted" and run["request"])
 

@@ -10,22 +10,22 @@ from batonpass.base.privacy import current_privacy
 from batonpass.base.processes import has_died
 
 if TYPE_CHECKING:
-    from batonpass.durable.database import Execute, Row
-    from batonpass.run.codec import Record
+    from batonpass.durable.run_database import Execute, TableRow
+    from batonpass.journal.codec import Record
     from batonpass.sessions.cipher import Cipher
 
 _MAX_ID_LENGTH = 255
 SELECT = "SELECT *, expires > {now} AS leased FROM batonpass_runs"
 
 
-def find(execute: Execute, run_id: str, *, lock: bool = False) -> Row | None:
+def find(execute: Execute, run_id: str, *, lock: bool = False) -> TableRow | None:
     if not (isinstance(run_id, str) and 0 < len(run_id) <= _MAX_ID_LENGTH and run_id.isprintable()):
         raise UserError(f"A run_id is a string of 1 to {_MAX_ID_LENGTH} printable characters.")
     found = execute(f"{SELECT} WHERE run_id = :run_id {'{lock}' if lock else ''}", run_id=run_id)
     return found[0] if found else None
 
 
-def existing(execute: Execute, run_id: str, *, lock: bool = False) -> Row:
+def existing(execute: Execute, run_id: str, *, lock: bool = False) -> TableRow:
     if run := find(execute, run_id, lock=lock):
         return run
     raise RunNotFoundError(f"The store has no run {run_id!r}. See `batonpass runs list`.")
@@ -39,7 +39,7 @@ def insert(
     cipher: Cipher | None,
     agent: str | None = None,
     request: Any = None,
-) -> Row:
+) -> TableRow:
     """The new row, or the one that another process has just made."""
     execute(
         "INSERT INTO batonpass_runs "
@@ -56,13 +56,13 @@ def insert(
     return existing(execute, run_id)
 
 
-def update(execute: Execute, run: Row, **changes: Any) -> None:
+def update(execute: Execute, run: TableRow, **changes: Any) -> None:
     columns = ", ".join(f"{name} = :{name}" for name in changes)
     statement = f"UPDATE batonpass_runs SET {columns}, updated = {{now}} WHERE number = :number"
     execute(statement, number=run["number"], **changes)
 
 
-def is_held(run: Row) -> bool:
+def is_held(run: TableRow) -> bool:
     return bool(run["holder"] and run["leased"]) and not has_died(run["holder"])
 
 
@@ -82,7 +82,9 @@ def _damaged(how: object) -> UserError:
     return UserError(f"The stored run is damaged ({how}). Restore it from an unedited copy.")
 
 
-def read_records(execute: Execute, run: Row, cipher: Cipher | None, start: int = 0) -> list[Record]:
+def read_records(
+    execute: Execute, run: TableRow, cipher: Cipher | None, start: int = 0
+) -> list[Record]:
     rows = execute(
         "SELECT position, record FROM batonpass_entries WHERE run = :run AND position >= :start "
         "ORDER BY position",
@@ -94,11 +96,11 @@ def read_records(execute: Execute, run: Row, cipher: Cipher | None, start: int =
     return [unseal(row["record"], cipher) for row in rows]
 
 
-def has_records(execute: Execute, run: Row) -> bool:
+def has_records(execute: Execute, run: TableRow) -> bool:
     return bool(execute("SELECT 1 FROM batonpass_entries WHERE run = :n LIMIT 1", n=run["number"]))
 
 
-def seal_error(run: Row, error: Exception | None, cipher: Cipher | None) -> str | None:
+def seal_error(run: TableRow, error: Exception | None, cipher: Cipher | None) -> str | None:
     """None if the run is encrypted and there is no cipher, since an error may quote its text."""
     if error is None or (run["encrypted"] and not cipher):
         return None

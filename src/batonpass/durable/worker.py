@@ -14,15 +14,15 @@ from batonpass.base.errors import RunConflictError, RunStoreError, SessionError,
 from batonpass.durable import rows
 from batonpass.durable.dispatch import Dispatcher, logger
 from batonpass.durable.holding import Hold, Holds
-from batonpass.durable.store import admit, database_at
+from batonpass.durable.run_store import admit, database_at
 from batonpass.run.runner import Runner
 from batonpass.sessions.access import cipher_of
 
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
-    from batonpass.durable.database import Execute, Row
+    from batonpass.durable.run_database import Execute, TableRow
     from batonpass.sessions.cipher import Cipher
-    from batonpass.sessions.session import Session
+    from batonpass.sessions.protocol import Session
 
 _PAUSE_SECONDS = 0.25
 _WIND_DOWN_SECONDS = 10
@@ -97,7 +97,7 @@ class Worker:
                 logger.warning("Trying again after: %s", error)
             await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def _try(self, run: Row) -> bool:
+    async def _try(self, run: TableRow) -> bool:
         """Whether the run came to rest."""
         if run["tries"] >= self._tries:
             await self._give_up(run, "parked", None)
@@ -122,10 +122,10 @@ class Worker:
                 await asyncio.sleep(run["tries"] + 1)
         return False
 
-    async def _session_of(self, run: Row) -> Session | None:
+    async def _session_of(self, run: TableRow) -> Session | None:
         return await resolved(self._make_session(run["session_id"])) if run["session_id"] else None
 
-    async def _run(self, run: Row, session: Session | None, cipher: Cipher | None) -> None:
+    async def _run(self, run: TableRow, session: Session | None, cipher: Cipher | None) -> None:
         if run["encrypted"] and not cipher:
             raise UserError("The run is encrypted, and --session gives no EncryptedSession.")
         request = rows.unseal(run["request"], cipher if run["encrypted"] else None)
@@ -153,11 +153,11 @@ class Worker:
 
         return self._holds.hold(run_id, admit_submitted)
 
-    async def _count_tries(self, run: Row, tries: int) -> None:
+    async def _count_tries(self, run: TableRow, tries: int) -> None:
         await self._database.write(lambda execute: rows.update(execute, run, tries=tries))
 
     async def _give_up(
-        self, run: Row, status: str, error: Exception | None, cipher: Cipher | None = None
+        self, run: TableRow, status: str, error: Exception | None, cipher: Cipher | None = None
     ) -> None:
         def record(execute: Execute) -> None:
             now = rows.find(execute, run["run_id"], lock=True)

@@ -12,7 +12,7 @@ import msgspec
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
 from batonpass.evals.report import VERSION, Report
-from batonpass.tracing.local.database import default_path
+from batonpass.tracing.local.trace_file import default_path
 
 _KEPT = 50
 

@@ -9,14 +9,14 @@ from typing import Any, Literal
 
 from batonpass.agent.agent import Agent
 from batonpass.agent.graph import edges, reachable_agents
-from batonpass.agent.handoff import Handoff
 from batonpass.agent.handoff_filters import RECOMMENDED_PROMPT_PREFIX
+from batonpass.agent.handoff_tool import Handoff
 from batonpass.agent.output_schema import output_schema_for
 from batonpass.agent.tool import FunctionTool
 from batonpass.base import jsonio
 from batonpass.models.schemas import schema_problems
 from batonpass.run.config import RunConfig
-from batonpass.run.offer import check_declarations, declared_handoffs
+from batonpass.run.toolset import check_declarations, declared_handoffs
 
 _BYTES_PER_TOKEN = 4
 

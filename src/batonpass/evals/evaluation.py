@@ -27,9 +27,9 @@ from batonpass.models.call import model_name
 from batonpass.models.interface import Model
 from batonpass.models.local import LocalModel
 from batonpass.run.config import DEFAULT_MAX_TURNS, RunConfig
-from batonpass.run.offer import check_declarations
 from batonpass.run.result import result_of
 from batonpass.run.runner import RunOptions, prepare
+from batonpass.run.toolset import check_declarations
 
 STAND_IN_RESULT = "Done."
 

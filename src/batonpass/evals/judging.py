@@ -12,8 +12,8 @@ from batonpass.agent.tool import ToolOrigin
 from batonpass.evals.cases import Case
 from batonpass.evals.merged import own_tools
 from batonpass.evals.report import ERROR, TRIPWIRE
-from batonpass.run.entries import Begun, HandedOff, Nested, Responded
-from batonpass.run.records import guardrail_behind
+from batonpass.journal.entries import Begun, HandedOff, Nested, Responded
+from batonpass.run.sinks.trace import guardrail_behind
 
 if TYPE_CHECKING:
     from batonpass.run.run import Run

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from batonpass.agent.agent import Agent
 from batonpass.agent.context import RunContextWrapper, ToolContext
 from batonpass.agent.graph import edges, reachable_agents
-from batonpass.agent.handoff import Handoff
+from batonpass.agent.handoff_tool import Handoff
 from batonpass.agent.hosted import HostedTool
 from batonpass.agent.names import legal_name
 from batonpass.agent.tool import FunctionTool, Tool

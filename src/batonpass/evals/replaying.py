@@ -14,14 +14,14 @@ from batonpass.agent.tool import FunctionTool, Tool, ToolOrigin, ToolOriginType
 from batonpass.base.errors import RunAborted, UserError
 from batonpass.evals.judging import Observed, observe
 from batonpass.evals.rehearsal import Rehearsal, RunTools, check_let_through, names_in
-from batonpass.evals.stored_runs import Opening, StoredTrace
+from batonpass.evals.traced_runs import Opening, StoredTrace
 from batonpass.run.config import RunConfig
-from batonpass.run.offer import check_declarations
 from batonpass.run.run import Run, current_run
+from batonpass.run.toolset import check_declarations
 from batonpass.testing.exchanges import Exchange, Request, comparable
 from batonpass.testing.recording import Playback
 from batonpass.tracing.store import TraceStore
-from batonpass.tracing.stored import StoredModelCall
+from batonpass.tracing.stored_trace import StoredModelCall
 
 
 @dataclass

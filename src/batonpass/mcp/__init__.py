@@ -13,8 +13,8 @@ with needs_extra("mcp", "MCP support"):
         ToolFilterStatic,
         create_static_tool_filter,
     )
-    from batonpass.mcp.server import MCPServer
-    from batonpass.mcp.tools import (
+    from batonpass.mcp.server_interface import MCPServer
+    from batonpass.mcp.server_tools import (
         MCPToolCustomDataContext,
         MCPToolCustomDataExtractor,
         MCPToolMetaContext,

@@ -23,7 +23,7 @@ from mcp import (
 from batonpass.base.errors import UserError
 from batonpass.mcp.held import Held
 from batonpass.mcp.policies import RequireApprovalSetting, ToolFilter, ToolFilterContext, passes
-from batonpass.mcp.server import FROM_AGENT, Inherit, MCPServer
+from batonpass.mcp.server_interface import FROM_AGENT, Inherit, MCPServer
 
 if TYPE_CHECKING:
     from mcp.client.session import IncomingMessage, MessageHandlerFnT
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from batonpass.agent.context import RunContextWrapper
     from batonpass.agent.tool import ToolErrorFunction
     from batonpass.agent.tool_guardrail import ToolInputGuardrail, ToolOutputGuardrail
-    from batonpass.mcp.tools import MCPToolCustomDataExtractor, MCPToolMetaResolver
+    from batonpass.mcp.server_tools import MCPToolCustomDataExtractor, MCPToolMetaResolver
 
 T = TypeVar("T")
 TParams = TypeVar("TParams")

@@ -11,7 +11,7 @@ from batonpass.base.callbacks import gather, is_being_cancelled, uninterrupted
 from batonpass.base.log import logger
 from batonpass.mcp.client import check_seconds
 from batonpass.mcp.held import Held
-from batonpass.mcp.server import MCPServer
+from batonpass.mcp.server_interface import MCPServer
 
 
 class MCPServerManager:

@@ -16,7 +16,7 @@ from batonpass.base.log import logger
 if TYPE_CHECKING:
     from batonpass.agent.agent import AgentBase
     from batonpass.agent.tool import ToolApprovalRule
-    from batonpass.mcp.server import MCPServer
+    from batonpass.mcp.server_interface import MCPServer
 
 
 @dataclass

@@ -9,12 +9,12 @@ import time
 from typing import Any, NamedTuple
 
 from batonpass.base.errors import ModelBehaviorError
+from batonpass.base.jsonio import Json
 from batonpass.base.usage import Usage
 from batonpass.history.items import PLACEHOLDER_ID, Item
 from batonpass.history.response import ModelResponse
-from batonpass.models.endpoint import Json
+from batonpass.models.function_offer import new_call_id
 from batonpass.models.interface import ModelRequest
-from batonpass.models.offer import new_call_id
 
 UNFINISHED_ARGUMENTS = "{"
 """For a call that the token limit cut before its arguments: none at all would be run as `{}`."""

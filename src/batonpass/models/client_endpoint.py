@@ -10,10 +10,11 @@ from typing import Any
 
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
+from batonpass.base.jsonio import Json
 from batonpass.base.openai_types import to_dict
 from batonpass.base.sse import MAX_REPLY_BYTES, TooLarge
-from batonpass.models.endpoint import Batches, Call, Endpoint, Json
-from batonpass.models.errors import request_id_in
+from batonpass.models.endpoint import Batches, Endpoint, HTTPCall
+from batonpass.models.provider_errors import request_id_in
 
 
 def without_credentials(url: str) -> str:
@@ -27,7 +28,7 @@ class ClientEndpoint(Endpoint):
         self.client = client
         self.base_url = without_credentials(str(getattr(client, "base_url", "")))
 
-    async def post(self, call: Call) -> Json:
+    async def post(self, call: HTTPCall) -> Json:
         reply = await self._create(call)
         request_id = getattr(reply, "_request_id", None)
         call.request_id = request_id if isinstance(request_id, str) else None
@@ -36,7 +37,7 @@ class ClientEndpoint(Endpoint):
         body: Json = _plain(reply)
         return body
 
-    async def stream(self, call: Call) -> Batches:
+    async def stream(self, call: HTTPCall) -> Batches:
         import openai
 
         stream = await self._create(call)
@@ -58,7 +59,7 @@ class ClientEndpoint(Endpoint):
         key = getattr(self.client, "api_key", None)
         return [key] if isinstance(key, str) else []
 
-    async def _create(self, call: Call) -> Any:
+    async def _create(self, call: HTTPCall) -> Any:
         create_of = attrgetter(f"{call.path.replace('/', '.')}.create")
         create = create_of(self.client)
         # A copy of the client would lose a mock that was put in the method's place.
@@ -67,7 +68,7 @@ class ClientEndpoint(Endpoint):
         # The copy keeps the history's items from the client, and makes their text encodable.
         return await create(**call.arguments() | jsonio.copy(call.body))
 
-    async def _read(self, call: Call, response: Any) -> Batches:
+    async def _read(self, call: HTTPCall, response: Any) -> Batches:
         import httpx2
 
         call.request_id = request_id_in(response.headers)

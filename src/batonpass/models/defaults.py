@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
-from batonpass.agent.settings import ModelSettings
+from batonpass.agent.model_settings import ModelSettings
 from batonpass.base.errors import UserError
 from batonpass.models.client_endpoint import ClientEndpoint
 from batonpass.models.vendors import VENDORS, vendor_at

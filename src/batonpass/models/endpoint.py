@@ -11,20 +11,21 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import urlencode, urlsplit
 
-from batonpass.agent.settings import ModelSettings
+from batonpass.agent.model_settings import ModelSettings
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
+from batonpass.base.jsonio import Json
 from batonpass.base.log import logger
 from batonpass.base.retry_hints import retry_after, should_retry
 from batonpass.base.sse import EventReader, TooLarge
 from batonpass.base.version import __version__
-from batonpass.models.errors import Errors, request_id_in
+from batonpass.models.provider_errors import Errors, request_id_in
 from batonpass.models.vendors import COMPATIBLE, Vendor
 
 if TYPE_CHECKING:
     from batonpass.base.http import Reply
 
-Json: TypeAlias = dict[str, Any]
+
 Batches: TypeAlias = AsyncGenerator[list[Json], None]
 
 RETRIES = 2
@@ -34,7 +35,7 @@ USER_AGENT = f"batonpass/{__version__}"
 
 
 @dataclass(slots=True)
-class Call:
+class HTTPCall:
     """One request, and what its reply shows apart from its content."""
 
     path: str
@@ -66,14 +67,14 @@ class Endpoint(ABC):
     """Without credentials, so that it may be shown and stored."""
 
     @abstractmethod
-    async def post(self, call: Call) -> Json:
+    async def post(self, call: HTTPCall) -> Json:
         """The reply's body."""
 
     @abstractmethod
-    def stream(self, call: Call) -> Batches:
+    def stream(self, call: HTTPCall) -> Batches:
         """The reply's events, in batches of those that arrived together."""
 
-    def errors(self, call: Call) -> Errors:
+    def errors(self, call: HTTPCall) -> Errors:
         headers = call.settings.extra_headers or {}
         secrets = [
             str(value).rpartition(" ")[2]
@@ -86,7 +87,7 @@ class Endpoint(ABC):
         return []
 
     async def _events_in(
-        self, call: Call, headers: Mapping[str, str], read_some: Callable[[], Awaitable[bytes]]
+        self, call: HTTPCall, headers: Mapping[str, str], read_some: Callable[[], Awaitable[bytes]]
     ) -> Batches:
         reader, opening, empty = EventReader(), b"", True
         while not call.finished:
@@ -108,7 +109,7 @@ class Endpoint(ABC):
                     pass
 
     def _decoded(
-        self, call: Call, headers: Mapping[str, str], payloads: list[bytes]
+        self, call: HTTPCall, headers: Mapping[str, str], payloads: list[bytes]
     ) -> tuple[list[Json], Exception | None]:
         """The events up to the end marker or to a failure, and that failure."""
         events: list[Json] = []
@@ -149,7 +150,7 @@ class HttpEndpoint(Endpoint):
             scheme = "Bearer " if vendor.key_header == "authorization" else ""
             self._headers[vendor.key_header] = scheme + self._key
 
-    async def post(self, call: Call) -> Json:
+    async def post(self, call: HTTPCall) -> Json:
         failures = 0
         while True:
             try:
@@ -163,7 +164,7 @@ class HttpEndpoint(Endpoint):
                 failures += 1
                 await self._wait_or_raise(call, error, failures)
 
-    async def stream(self, call: Call) -> Batches:
+    async def stream(self, call: HTTPCall) -> Batches:
         failures = 0
         while True:
             try:
@@ -184,7 +185,7 @@ class HttpEndpoint(Endpoint):
     def _secrets(self) -> list[str]:
         return [self._key]
 
-    async def _send(self, call: Call) -> Reply:
+    async def _send(self, call: HTTPCall) -> Reply:
         from batonpass.base import http
 
         body, headers, query = call.body, self._headers, self._query
@@ -209,7 +210,7 @@ class HttpEndpoint(Endpoint):
             reply.release()
         raise self.errors(call).of_status(reply.status, reply.headers, content)
 
-    def _with_extras(self, call: Call) -> tuple[Json, dict[str, str], str]:
+    def _with_extras(self, call: HTTPCall) -> tuple[Json, dict[str, str], str]:
         body = call.arguments()
         body.pop("timeout", None)  # an option of the official client, not a field
         more_headers, more_query, more_body = (body.pop(name, None) or {} for name in _EXTRAS)
@@ -225,7 +226,7 @@ class HttpEndpoint(Endpoint):
             "&".join(filter(None, [self._query, urlencode(pairs, doseq=True)])),
         )
 
-    def _object_in(self, call: Call, reply: Reply, content: bytes) -> Json:
+    def _object_in(self, call: HTTPCall, reply: Reply, content: bytes) -> Json:
         try:
             body = jsonio.decode(content)
         except ValueError:
@@ -234,7 +235,7 @@ class HttpEndpoint(Endpoint):
             return body
         raise self.errors(call).of_content("The reply is not a JSON object", reply.headers, content)
 
-    async def _wait_or_raise(self, call: Call, error: Exception, failures: int) -> None:
+    async def _wait_or_raise(self, call: HTTPCall, error: Exception, failures: int) -> None:
         delay = _delay_after(error, failures) if call.may_retry and failures <= RETRIES else None
         if delay is not None:
             logger.debug("Retrying %s in %.2f s: %s", self.base_url, delay, type(error).__name__)

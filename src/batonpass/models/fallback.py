@@ -9,8 +9,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from batonpass.agent.model_settings import ModelSettings
 from batonpass.agent.retry import ModelRetryAdvice, ModelRetryAdviceRequest
-from batonpass.agent.settings import ModelSettings
 from batonpass.base.errors import RunAborted, UserError
 from batonpass.base.log import logger
 from batonpass.history.response import ModelResponse

@@ -15,10 +15,10 @@ from batonpass.history.items import Item, TResponseInputItem, to_items
 if TYPE_CHECKING:
     from openai.types.responses import ResponseStreamEvent
 
-    from batonpass.agent.handoff import Handoff
+    from batonpass.agent.handoff_tool import Handoff
+    from batonpass.agent.model_settings import ModelSettings
     from batonpass.agent.output_schema import AgentOutputSchemaBase
     from batonpass.agent.retry import ModelRetryAdvice, ModelRetryAdviceRequest
-    from batonpass.agent.settings import ModelSettings
     from batonpass.agent.tool import Tool
     from batonpass.history.response import ModelResponse
 

@@ -7,10 +7,14 @@ from typing import Any
 
 from batonpass.base import jsonio
 from batonpass.base.extras import needs_extra
-from batonpass.models.chat.model import OpenAIChatCompletionsModel, ShouldReplayReasoningContent
+from batonpass.base.jsonio import Json
+from batonpass.models.chat.chat_model import (
+    OpenAIChatCompletionsModel,
+    ShouldReplayReasoningContent,
+)
 from batonpass.models.client_endpoint import without_credentials
 from batonpass.models.defaults import get_default_model
-from batonpass.models.endpoint import Batches, Call, Endpoint, Json
+from batonpass.models.endpoint import Batches, Endpoint, HTTPCall
 from batonpass.models.interface import Model, ModelProvider
 from batonpass.models.vendors import Vendor
 
@@ -47,10 +51,10 @@ class _LitellmEndpoint(Endpoint):
         self.base_url = without_credentials(base_url or "litellm")
         self._access = {"base_url": base_url, "api_key": api_key}
 
-    async def post(self, call: Call) -> Json:
+    async def post(self, call: HTTPCall) -> Json:
         return (await self._complete(call)).model_dump(warnings=False)  # type: ignore[no-any-return]
 
-    async def stream(self, call: Call) -> Batches:
+    async def stream(self, call: HTTPCall) -> Batches:
         chunks = await self._complete(call)
         try:
             async for chunk in chunks:
@@ -62,7 +66,7 @@ class _LitellmEndpoint(Endpoint):
     def _secrets(self) -> list[str]:
         return [self._access["api_key"] or ""]
 
-    async def _complete(self, call: Call) -> Any:
+    async def _complete(self, call: HTTPCall) -> Any:
         retries = {} if call.may_retry else {"num_retries": 0, "max_retries": 0}
         arguments = self._access | retries | call.arguments() | jsonio.copy(call.body)
         return await self._litellm.acompletion(**arguments)

@@ -9,22 +9,23 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from batonpass.agent.model_settings import ModelSettings
 from batonpass.agent.retry import ModelRetryAdvice, ModelRetryAdviceRequest
-from batonpass.agent.settings import ModelSettings
 from batonpass.base.errors import ModelBehaviorError, UserError
+from batonpass.base.jsonio import Json
 from batonpass.base.log import logger
 from batonpass.base.retry_hints import retry_after, should_retry
 from batonpass.base.usage import Usage
 from batonpass.history.response import ModelResponse
 from batonpass.models.call import expired_timeout
 from batonpass.models.client_endpoint import ClientEndpoint
-from batonpass.models.endpoint import Call, Endpoint, HttpEndpoint, Json
+from batonpass.models.endpoint import Endpoint, HTTPCall, HttpEndpoint
 from batonpass.models.interface import LastEvent, ModelRequest, NativeModel
 from batonpass.models.retrying import normalize
 from batonpass.models.switch import check_requests_allowed
 from batonpass.models.vendors import Vendor, vendor_at
 from batonpass.tracing import Span, generation_span
-from batonpass.tracing.recording import is_traced
+from batonpass.tracing.record_dispatch import is_traced
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -71,7 +72,7 @@ class RemoteModel(NativeModel):
         return f"{self.endpoint.base_url} {self.model.rpartition('/')[0]}".rstrip()
 
     @abstractmethod
-    def prepare(self, request: ModelRequest, stream: bool) -> tuple[Call, Reader]:
+    def prepare(self, request: ModelRequest, stream: bool) -> tuple[HTTPCall, Reader]:
         """The request in this wire format, and what will read its reply."""
 
     async def respond(self, request: ModelRequest) -> ModelResponse:
@@ -129,7 +130,7 @@ class RemoteModel(NativeModel):
                     raise UserError(problem)
                 logger.warning("%s It is ignored.", problem)
 
-    def open_span(self, request: ModelRequest, call: Call) -> Span[Any]:
+    def open_span(self, request: ModelRequest, call: HTTPCall) -> Span[Any]:
         config = request.model_settings.to_traceable_dict()
         config["base_url"] = self.endpoint.base_url
         shown = call.body if request.tracing.include_data() else {}

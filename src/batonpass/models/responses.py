@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from batonpass.agent.hosted import HostedTool
-from batonpass.agent.settings import MCPToolChoice
+from batonpass.agent.model_settings import MCPToolChoice
 from batonpass.base import jsonio
 from batonpass.base.errors import ModelBehaviorError
+from batonpass.base.jsonio import Json
 from batonpass.history.items import PLACEHOLDER_ID, Item
 from batonpass.history.response import ModelResponse
 from batonpass.models import defaults
 from batonpass.models.assembly import UNFINISHED_ARGUMENTS, as_text, cut_off
 from batonpass.models.call import ENDINGS, failure, response_in
-from batonpass.models.endpoint import Call, Endpoint, Json
-from batonpass.models.interface import ModelRequest
-from batonpass.models.offer import (
+from batonpass.models.endpoint import Endpoint, HTTPCall
+from batonpass.models.function_offer import (
     OUTPUT_NAME,
     handoff_functions,
     new_call_id,
@@ -23,6 +23,7 @@ from batonpass.models.offer import (
     portable_id,
     typed_output,
 )
+from batonpass.models.interface import ModelRequest
 from batonpass.models.remote import Reader, RemoteModel, endpoint_for
 from batonpass.models.vendors import Vendor
 from batonpass.tracing import Span, response_span
@@ -75,7 +76,7 @@ class OpenAIResponsesModel(RemoteModel):
     def chain_scope(self) -> str:
         return self.endpoint.base_url
 
-    def prepare(self, request: ModelRequest, stream: bool) -> tuple[Call, Reader]:
+    def prepare(self, request: ModelRequest, stream: bool) -> tuple[HTTPCall, Reader]:
         # The items of the process's usual OpenAI server go unmarked, as other programs store them.
         origin = None if defaults.is_openai(self.endpoint.base_url) else self.origin
         body = {"model": self.model, "input": _input(request, origin), **_options(request)}
@@ -83,10 +84,10 @@ class OpenAIResponsesModel(RemoteModel):
             self._defer_to_prompt(body, request)
         if stream:
             body["stream"] = True
-        call = Call("responses", body, request.model_settings)
+        call = HTTPCall("responses", body, request.model_settings)
         return call, _Reader(call, origin)
 
-    def open_span(self, request: ModelRequest, call: Call) -> Span[Any]:
+    def open_span(self, request: ModelRequest, call: HTTPCall) -> Span[Any]:
         span = response_span()
         if request.tracing.include_data():
             span.span_data.input = request.input
@@ -209,7 +210,7 @@ def _sendable(item: Item, origin: str | None) -> Item | None:
 
 
 class _Reader:
-    def __init__(self, call: Call, origin: str | None) -> None:
+    def __init__(self, call: HTTPCall, origin: str | None) -> None:
         self._call, self._origin = call, origin
         self._done_items: list[Item] = []
         self._ending: Json | None = None

@@ -7,13 +7,12 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, TypeAlias
+from typing import Any
 
+from batonpass.agent.strict_schema import Schema
 from batonpass.base import jsonio
 from batonpass.models.interface import Model
 from batonpass.models.vendors import COMPATIBLE, VENDORS, Vendor
-
-Schema: TypeAlias = dict[str, Any]
 
 _COMBINERS = ("anyOf", "oneOf", "allOf")
 _OPENAI_REFUSES = {"allOf", "oneOf", "not", "if", "then", "else", "patternProperties"}

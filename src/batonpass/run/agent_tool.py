@@ -15,13 +15,13 @@ from batonpass.base.errors import UserError
 from batonpass.base.log import logger
 from batonpass.history.run_items import MessageOutputItem, ToolCallOutputItem
 from batonpass.run.config import DEFAULT_MAX_TURNS
-from batonpass.run.events import AgentUpdatedStreamEvent, StreamEvent
 from batonpass.run.lifetime import execute
 from batonpass.run.result import RunResultBase, result_of
 from batonpass.run.runner import prepare
-from batonpass.run.stream import EventStream
-from batonpass.run.streaming import RunResultStreaming
-from batonpass.run.tool_calls import NestedRunPaused, current_call
+from batonpass.run.sinks.live_feed import EventStream
+from batonpass.run.steps.tools import NestedRunPaused, current_call
+from batonpass.run.stream_events import AgentUpdatedStreamEvent, StreamEvent
+from batonpass.run.streamed_result import RunResultStreaming
 
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from batonpass.base.errors import BudgetExceeded, UserError
 from batonpass.base.usage import Usage
-from batonpass.run.entries import Begun, Entry, HandedOff, Nested, Responded, Spent
-from batonpass.run.journal import Journal
+from batonpass.journal.entries import Begun, Entry, HandedOff, Nested, Responded, Spent
+from batonpass.journal.journal import Journal
 
 
 @dataclass(frozen=True)

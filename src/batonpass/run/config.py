@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, get_args
 
 from batonpass.agent.context import RunContextWrapper, TContext
-from batonpass.agent.settings import ModelSettings, to_model_settings
+from batonpass.agent.model_settings import ModelSettings, to_model_settings
 from batonpass.base.callbacks import MaybeAwaitable
 from batonpass.base.errors import UserError
 from batonpass.models.provider import MultiProvider
@@ -17,7 +17,7 @@ from batonpass.sessions.settings import SessionSettings, to_session_settings
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
     from batonpass.agent.guardrail import InputGuardrail, OutputGuardrail
-    from batonpass.agent.handoff import HandoffHistoryMapper, HandoffInputFilter
+    from batonpass.agent.handoff_tool import HandoffHistoryMapper, HandoffInputFilter
     from batonpass.history.items import TResponseInputItem
     from batonpass.models.interface import Model, ModelProvider
     from batonpass.run.budget import Budget

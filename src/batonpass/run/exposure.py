@@ -9,14 +9,12 @@ from functools import cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from batonpass.agent.boundary import spellings, text_form
 from batonpass.agent.private import leaves
 from batonpass.history.items import Item, text_of
-from batonpass.run.boundary import spellings, text_form
-from batonpass.run.entries import Entry, Nested, Responded
-from batonpass.run.journal import Journal
 
 if TYPE_CHECKING:
-    from batonpass.run.request import Draft
+    from batonpass.run.steps.request import Draft
 
 Piece = tuple[str, str]
 """A channel, and a text that went through it."""
@@ -27,7 +25,7 @@ _MAX_TRACED_VALUES = 200
 _CHANNELS = {"user": "input", "session": "input", "model": None, "handoff": None}
 
 
-def _pieces(items: Iterable[Item], origins: Iterable[str]) -> Iterator[Piece]:
+def pieces_of(items: Iterable[Item], origins: Iterable[str]) -> Iterator[Piece]:
     for item, origin in zip(items, origins, strict=False):
         if channel := _CHANNELS.get(origin, origin):
             yield channel, item.get("arguments") or text_of(item)
@@ -77,40 +75,10 @@ class RequestScanner:
         known = len(old_items)
         if items[:known] != old_items or origins[:known] != old_origins:
             known, texts = 0, {}
-        texts = _joined([*texts.items(), *_pieces(items[known:], origins[known:])])
+        texts = _joined([*texts.items(), *pieces_of(items[known:], origins[known:])])
         self._last = items, origins, texts
         return _match(values, {"instructions": instructions, **texts}, self._spell)
 
 
-def run_exposure(context: Any, finished: Journal) -> Exposure:
-    return _match(leaves(context), _joined(_sent(finished)), spellings)
-
-
-def _sent(finished: Journal) -> Iterator[Piece]:
-    """Replays the run, looking at the history as it stood at each model call."""
-    root = Journal(finished.starting_agent, "")
-    seen: set[int] = set()
-    kept_alive = []  # so that no id in `seen` is used again
-    for entry in finished.entries:
-        journal, inner = _innermost(root, entry)
-        if journal and isinstance(inner, Responded):
-            fixed = journal.agent.instructions
-            if inner.instructions is not None:
-                yield "instructions", inner.instructions
-            elif isinstance(fixed, str):
-                yield "instructions", fixed
-            unseen = set(inner.unseen)
-            for at, item in enumerate(journal.history):
-                if at not in unseen and id(item) not in seen:
-                    seen.add(id(item))
-                    kept_alive.append(item)
-                    yield from _pieces([item], [journal.origins[at]])
-            yield from _pieces(inner.injected, ["filter"] * len(inner.injected))
-        root.append(entry)
-
-
-def _innermost(root: Journal, entry: Entry) -> tuple[Journal | None, Entry]:
-    journal: Journal | None = root
-    while journal and isinstance(entry, Nested):
-        journal, entry = journal.open_turn.calls[entry.call_id].nested, entry.entry
-    return journal, entry
+def run_exposure(context: Any, sent: Iterable[Piece]) -> Exposure:
+    return _match(leaves(context), _joined(sent), spellings)

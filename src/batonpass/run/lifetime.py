@@ -11,15 +11,17 @@ from batonpass import tracing
 from batonpass.base.errors import AgentsException, BudgetExceeded, ContextLeakError, UserError
 from batonpass.base.log import logger
 from batonpass.base.privacy import current_privacy
-from batonpass.run import output, records, spans
-from batonpass.run.beginning import begin
-from batonpass.run.entries import Salvaged
+from batonpass.journal.entries import Salvaged
+from batonpass.run import run_spans as spans
 from batonpass.run.loop import advance
-from batonpass.run.offer import check_declarations
 from batonpass.run.result import error_details
 from batonpass.run.run import current_run
-from batonpass.run.saving import save
-from batonpass.run.store import Recorder
+from batonpass.run.sinks import trace as records
+from batonpass.run.sinks.recorder import Recorder
+from batonpass.run.sinks.session import save
+from batonpass.run.steps import output
+from batonpass.run.steps.begin import begin
+from batonpass.run.toolset import check_declarations
 from batonpass.sessions.access import open_session
 
 if TYPE_CHECKING:

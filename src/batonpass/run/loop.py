@@ -11,13 +11,14 @@ from batonpass import tracing
 from batonpass.agent.output_schema import output_schema_for
 from batonpass.base.errors import MaxTurnsExceeded
 from batonpass.history.items import to_items
-from batonpass.run import guardrails, output, spans
-from batonpass.run.asking import open_turn
-from batonpass.run.entries import Paused
-from batonpass.run.handoffs import hand_off
-from batonpass.run.offer import make_offer
-from batonpass.run.saving import save
-from batonpass.run.tool_calls import settle_tool_calls
+from batonpass.journal.entries import Paused
+from batonpass.run import run_spans as spans
+from batonpass.run.sinks.session import save
+from batonpass.run.steps import guardrails, output
+from batonpass.run.steps.ask import open_turn
+from batonpass.run.steps.handoff import hand_off
+from batonpass.run.steps.tools import settle_tool_calls
+from batonpass.run.toolset import make_offer
 
 if TYPE_CHECKING:
     from batonpass.run.run import Run

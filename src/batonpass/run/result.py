@@ -15,9 +15,10 @@ from batonpass.base.errors import AgentsException, RunErrorDetails, UserError
 from batonpass.base.usage import Usage
 from batonpass.history.items import TResponseInputItem, to_items
 from batonpass.history.run_items import plain_items
+from batonpass.journal.entries import Begun, HandedOff
 from batonpass.run.budget import spending, total
-from batonpass.run.entries import Begun, HandedOff
 from batonpass.run.exposure import run_exposure
+from batonpass.run.sent_texts import sent_texts
 from batonpass.run.state import RunState
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from batonpass.agent.tool_guardrail import ToolInputGuardrailResult, ToolOutputGuardrailResult
     from batonpass.history.response import ModelResponse
     from batonpass.history.run_items import RunItem, ToolApprovalItem
-    from batonpass.run.journal import Journal
+    from batonpass.journal.journal import Journal
     from batonpass.run.run import Run
 
 T = TypeVar("T")
@@ -129,7 +130,7 @@ class RunResultBase:
         They are "instructions", "input", "tool:<name>" and "filter". The values looked for are
         those that the context has now.
         """
-        return run_exposure(self.context_wrapper.context, self._journal)
+        return run_exposure(self.context_wrapper.context, sent_texts(self._journal))
 
     def final_output_as(self, cls: type[T], raise_if_incorrect_type: bool = False) -> T:
         """`final_output`, for a type checker."""

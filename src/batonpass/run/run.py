@@ -5,27 +5,27 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+from batonpass.agent.boundary import Boundary
 from batonpass.agent.context import AgentHookContext, RunContextWrapper
 from batonpass.base.privacy import Privacy, current_privacy
-from batonpass.run.approvals import Approvals
-from batonpass.run.boundary import Boundary
+from batonpass.journal.approvals import Approvals
+from batonpass.journal.entries import Spent
 from batonpass.run.budget import Meter
-from batonpass.run.entries import Spent
 from batonpass.sessions.access import cipher_of
 
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
     from batonpass.agent.hooks import AgentHooks, RunHooks
     from batonpass.base.usage import Usage
+    from batonpass.journal.journal import Journal
     from batonpass.models.interface import Model
     from batonpass.run.config import RunConfig
     from batonpass.run.error_handlers import RunErrorHandlers
-    from batonpass.run.journal import Journal
-    from batonpass.run.offer import Offer
-    from batonpass.run.store import JournalStore, Recorder
-    from batonpass.run.stream import EventStream
+    from batonpass.run.sinks.live_feed import EventStream
+    from batonpass.run.sinks.recorder import JournalStore, Recorder
+    from batonpass.run.toolset import Toolset
     from batonpass.sessions.access import SessionAccess
-    from batonpass.sessions.session import Session
+    from batonpass.sessions.protocol import Session
     from batonpass.tracing import AgentSpanData, Span, Trace
 
 current_run: ContextVar[Run | None] = ContextVar("batonpass_run", default=None)
@@ -87,7 +87,7 @@ class Run:
         made._approvals = self.approvals
         return made
 
-    def describe_agent(self, offer: Offer) -> None:
+    def describe_agent(self, offer: Toolset) -> None:
         """Completes the agent's span with what only a turn's offer shows."""
         if self.agent_span:
             data = self.agent_span.span_data

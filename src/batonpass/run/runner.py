@@ -12,21 +12,21 @@ from batonpass.agent.context import RunContextWrapper, TContext
 from batonpass.agent.hooks import RunHooks
 from batonpass.base.errors import UserError
 from batonpass.history.items import TResponseInputItem, to_items
+from batonpass.journal.context_snapshot import require_private
+from batonpass.journal.journal import Journal
 from batonpass.run.blocking import run_blocking
 from batonpass.run.config import DEFAULT_MAX_TURNS, RunConfig
-from batonpass.run.context_state import require_private
-from batonpass.run.journal import Journal
 from batonpass.run.lifetime import execute
 from batonpass.run.result import RunResult, result_of
 from batonpass.run.run import Run
+from batonpass.run.sinks.live_feed import EventStream
 from batonpass.run.state import RunState
-from batonpass.run.stream import EventStream
-from batonpass.run.streaming import RunResultStreaming
+from batonpass.run.streamed_result import RunResultStreaming
 
 if TYPE_CHECKING:
     from batonpass.run.error_handlers import RunErrorHandlers
-    from batonpass.run.store import JournalStore
-    from batonpass.sessions.session import Session
+    from batonpass.run.sinks.recorder import JournalStore
+    from batonpass.sessions.protocol import Session
 
 RunInput: TypeAlias = str | list[TResponseInputItem] | RunState[Any]
 

@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, cast
 
+from batonpass.agent.boundary import Boundary
 from batonpass.agent.context import RunContextWrapper, TContext
 from batonpass.agent.names import legal_name
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
 from batonpass.base.log import logger
 from batonpass.history.items import TResponseInputItem, to_items
-from batonpass.run import context_state
-from batonpass.run.approvals import Approvals
-from batonpass.run.boundary import Boundary
-from batonpass.run.codec import Codec, usage_from_json, usage_to_json
-from batonpass.run.entries import Added
-from batonpass.run.journal import Journal
+from batonpass.journal import context_snapshot as context_state
+from batonpass.journal.approvals import Approvals
+from batonpass.journal.codec import Codec, usage_from_json, usage_to_json
+from batonpass.journal.entries import Added
+from batonpass.journal.journal import Journal
 
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
     from batonpass.history.run_items import ToolApprovalItem
-    from batonpass.run.store import JournalStore
+    from batonpass.run.sinks.recorder import JournalStore
 
 _FORMAT = "batonpass/1"
 

@@ -11,12 +11,12 @@ from batonpass.base import jsonio
 from batonpass.base.errors import UserError
 from batonpass.history.items import Item, text_of
 from batonpass.history.pairing import is_result, repair
+from batonpass.sessions.backend import AGENT, CHAIN, HIDDEN, SUMMARY
 from batonpass.sessions.encrypted import cipher_of
 from batonpass.sessions.ledger import Annotation
+from batonpass.sessions.protocol import Session
 from batonpass.sessions.reading import Page, Row, read_back, read_newest
-from batonpass.sessions.session import Session
 from batonpass.sessions.settings import SessionSettings
-from batonpass.sessions.store import AGENT, CHAIN, HIDDEN, SUMMARY
 from batonpass.sessions.summary import Ask, Summaries, summary_message
 from batonpass.sessions.view import SessionView
 

@@ -7,16 +7,16 @@ from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
 from batonpass.history.items import Item
+from batonpass.sessions.backend import LOG, Query, StoredText
 from batonpass.sessions.ledger import Ledger
-from batonpass.sessions.store import LOG, Entry, Query
 
-Status: TypeAlias = Literal["kept", "undone", "blocked"]
+AuditStatus: TypeAlias = Literal["kept", "undone", "blocked"]
 
 
 @dataclass(frozen=True)
 class AuditEntry:
     item: Item
-    status: Status
+    status: AuditStatus
     time: datetime | None = None
     """When it was written; None if batonpass did not write it."""
 
@@ -37,7 +37,7 @@ async def read_audit(ledger: Ledger) -> list[AuditEntry]:
     rows: list[tuple[int, Item, datetime | None]] = []
     audit: list[AuditEntry] = []
 
-    def restore(entries: list[Entry], undone_at: datetime | None) -> None:
+    def restore(entries: list[StoredText], undone_at: datetime | None) -> None:
         rows.extend((row.position, row.item, undone_at) for row in ledger.to_page(entries).rows)
 
     def take(after: int, most: int | None, time: datetime | None, agent: str | None) -> None:

@@ -15,11 +15,11 @@ from batonpass.base.errors import UserError
 from batonpass.history.items import Item, is_user_message
 from batonpass.history.turns import Turn, turn_starts
 from batonpass.sessions.audit import AuditEntry, read_audit
+from batonpass.sessions.backend import AGENT, HIDDEN
 from batonpass.sessions.jsonl import from_jsonl, to_jsonl
 from batonpass.sessions.ledger import Annotation
+from batonpass.sessions.protocol import Session
 from batonpass.sessions.reading import Page, Row, read_newest
-from batonpass.sessions.session import Session
-from batonpass.sessions.store import AGENT, HIDDEN
 from batonpass.sessions.view import SessionView
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]

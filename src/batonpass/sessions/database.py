@@ -7,9 +7,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, TypeAlias
 
 from batonpass.base.errors import UserError
+from batonpass.sessions.backend import Listing
+from batonpass.sessions.ledger_session import StoredSession, store_of
 from batonpass.sessions.sqlite import SQLiteSession
-from batonpass.sessions.store import Listing
-from batonpass.sessions.stored import StoredSession, store_of
 
 Opener: TypeAlias = Callable[[str], StoredSession[Any]]
 

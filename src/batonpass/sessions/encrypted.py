@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, cast
 from batonpass.history.items import TResponseInputItem, to_items
 from batonpass.sessions.cipher import Cipher
 from batonpass.sessions.methods import Methods, check_session
+from batonpass.sessions.protocol import Session, SessionABC
 from batonpass.sessions.reading import Page, read_newest
-from batonpass.sessions.session import Session, SessionABC
 from batonpass.sessions.settings import SessionSettings, item_limit
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from batonpass.base.callbacks import uninterrupted
 from batonpass.base.errors import SessionError
 from batonpass.base.log import logger
 from batonpass.base.processes import has_died, new_holder
-from batonpass.sessions.store import Claim, Store
+from batonpass.sessions.backend import Claim, SessionBackend
 
 
 class Lease:
     """A claim that is renewed while this process lives, and so expires when it dies."""
 
-    def __init__(self, store: Store, seconds: float) -> None:
+    def __init__(self, store: SessionBackend, seconds: float) -> None:
         self.holder = new_holder()
         self._store, self._seconds = store, seconds
         self._timer: asyncio.TimerHandle | None = None

@@ -1,4 +1,4 @@
-"""A session's items, and what we note beside them, in any `Store`.
+"""A session's items, and what we note beside them, in any `SessionBackend`.
 
 Every change leaves a note in the log, from which the audit is made. Marks (the agent that
 answered, the server chain, a summary, and what the items hide about which tools ran) are tied to
@@ -18,9 +18,17 @@ from typing import Any
 from batonpass.base import jsonio
 from batonpass.base.log import logger
 from batonpass.history.items import Item
+from batonpass.sessions.backend import (
+    LOG,
+    Change,
+    Note,
+    Query,
+    QueryResult,
+    SessionBackend,
+    StoredText,
+)
 from batonpass.sessions.cipher import Cipher
 from batonpass.sessions.reading import Page, Row
-from batonpass.sessions.store import LOG, Change, Entry, Note, Query, Snapshot, Store
 
 FORMAT = 1
 """The version of our notes. The rows are the OpenAI Agents SDK's, and have none."""
@@ -58,7 +66,7 @@ def parse_item(text: str) -> Item | None:
 class Ledger:
     """With a `cipher`, rows are read through it and notes are sealed by it."""
 
-    def __init__(self, store: Store, cipher: Cipher | None = None) -> None:
+    def __init__(self, store: SessionBackend, cipher: Cipher | None = None) -> None:
         self.store, self.cipher = store, cipher
 
     async def read(
@@ -72,7 +80,7 @@ class Ledger:
     async def fetch(self, count: int | None) -> Page:
         return (await self.read(count))[0]
 
-    def to_page(self, entries: list[Entry], asked: int | None = None) -> Page:
+    def to_page(self, entries: list[StoredText], asked: int | None = None) -> Page:
         rows = []
         for position, text in entries:
             if (item := parse_item(text)) is not None:
@@ -134,7 +142,7 @@ class Ledger:
             if await self._remove([e for e in entries if e[0] >= rows[0].position], annotation):
                 return rows
 
-    async def _remove(self, entries: list[Entry], annotation: Annotation) -> bool:
+    async def _remove(self, entries: list[StoredText], annotation: Annotation) -> bool:
         """False if `entries` are no longer the newest rows."""
         log = self._log_note(annotation, removed=[list(entry) for entry in entries])
         change = Change(remove_from=entries[0][0], notes=[log])
@@ -143,14 +151,14 @@ class Ledger:
         )
 
     async def _commit(
-        self, annotation: Annotation, rows: int, decide: Callable[[Snapshot], Change | None]
+        self, annotation: Annotation, rows: int, decide: Callable[[QueryResult], Change | None]
     ) -> bool:
         """Whether the change is in the store, be it from an earlier attempt."""
         written = _fact_name(annotation.key)
         facts = {_fact_name(name): self._text(fact) for name, fact in annotation.facts.items()}
         made = False
 
-        def guarded(now: Snapshot) -> Change | None:
+        def guarded(now: QueryResult) -> Change | None:
             nonlocal made
             for entry in now.notes[LOG]:
                 self.parse_note(entry)  # never add to what a newer version wrote
@@ -187,7 +195,7 @@ class Ledger:
     def _text(self, value: Item, written: int | None = None) -> str:
         return jsonio.encode_text({"v": FORMAT, "value": self._seal(value, written)})
 
-    def _open_marks(self, entries: Iterable[Entry]) -> list[Row]:
+    def _open_marks(self, entries: Iterable[StoredText]) -> list[Row]:
         sealed = [(entry[0], self.parse_note(entry).get("value")) for entry in entries]
         return [
             Row(position, mark, self.cipher.written(value) if self.cipher else None)
@@ -195,7 +203,7 @@ class Ledger:
             if value and (mark := self.unseal(value))
         ]
 
-    def parse_note(self, entry: Entry) -> dict[str, Any]:
+    def parse_note(self, entry: StoredText) -> dict[str, Any]:
         """Empty if the note is damaged."""
         note = parse_item(entry[1])
         if note is None or not isinstance(note.get("v"), int):

@@ -8,8 +8,8 @@ from typing import Any
 
 from batonpass.base.errors import UserError
 from batonpass.history.items import Item, to_items
+from batonpass.sessions.protocol import Session
 from batonpass.sessions.reading import Page, Row
-from batonpass.sessions.session import Session
 from batonpass.sessions.settings import item_limit
 
 _NAMES = ("get_items", "add_items", "pop_item", "clear_session")

@@ -11,7 +11,7 @@ from batonpass.base import jsonio
 from batonpass.base.openai_types import to_dict
 from batonpass.history.items import PLACEHOLDER_ID, Item, TResponseInputItem, to_items
 from batonpass.models.defaults import default_openai_client
-from batonpass.sessions.session import SessionABC
+from batonpass.sessions.protocol import SessionABC
 from batonpass.sessions.settings import SessionSettings, item_limit, to_session_settings
 
 if TYPE_CHECKING:

@@ -9,21 +9,21 @@ from datetime import UTC, datetime
 from typing import Any, Self, TypeAlias, TypeVar
 
 from batonpass.base.extras import needs_extra
-from batonpass.sessions.settings import SessionSettings
-from batonpass.sessions.store import (
+from batonpass.sessions.backend import (
     LOG,
     MARKS,
     Change,
     Claim,
     Decide,
-    Entry,
     Listing,
     Query,
+    QueryResult,
     Reclaim,
-    Snapshot,
-    Store,
+    SessionBackend,
+    StoredText,
 )
-from batonpass.sessions.stored import StoredSession
+from batonpass.sessions.ledger_session import StoredSession
+from batonpass.sessions.settings import SessionSettings
 
 with needs_extra("redis", "RedisSession"):
     from redis import exceptions
@@ -41,7 +41,7 @@ def _text(reply: bytes | str) -> str:
     return reply if isinstance(reply, str) else reply.decode(errors="replace")
 
 
-def _note(reply: bytes | str) -> Entry:
+def _note(reply: bytes | str) -> StoredText:
     position, _, text = _text(reply).partition(" ")
     return int(position) if position.isdecimal() else 0, text
 
@@ -57,7 +57,7 @@ def _newest(key: str, count: int | None) -> Command:
     return "LRANGE", key, 0 if count is None else -min(count, 2**32), -1
 
 
-class _RedisStore(Store):
+class _RedisStore(SessionBackend):
     def __init__(self, session_id: str, client: Redis, prefix: str, ttl: int | None) -> None:
         options = getattr(getattr(client, "connection_pool", None), "connection_kwargs", {})
         server = options.get("path") or f"{options.get('host')}:{options.get('port', 6379)}"
@@ -104,19 +104,19 @@ class _RedisStore(Store):
         return commands
 
     @staticmethod
-    def _snapshot(query: Query, replies: dict[str, Any]) -> Snapshot:
+    def _snapshot(query: Query, replies: dict[str, Any]) -> QueryResult:
         texts, fact = replies.get("rows", []), replies.get("fact")
-        return Snapshot(
+        return QueryResult(
             list(enumerate(map(_text, texts), replies["length"] - len(texts) + 1)),
             {topic: [_note(reply) for reply in replies[topic]] for topic in query.notes},
             None if fact is None else _text(fact),
             _claim(replies.get("claim")),
         )
 
-    async def read(self, query: Query) -> Snapshot:
+    async def read(self, query: Query) -> QueryResult:
         commands = self._commands(query)
 
-        async def work(pipe: Any) -> Snapshot:
+        async def work(pipe: Any) -> QueryResult:
             for command in commands.values():
                 pipe.execute_command(*command)
             return self._snapshot(query, dict(zip(commands, await pipe.execute(), strict=True)))

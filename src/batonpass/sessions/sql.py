@@ -12,22 +12,22 @@ from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 from batonpass.base.errors import UserError
-from batonpass.sessions.store import (
+from batonpass.sessions.backend import (
     MARKS,
     Change,
     Claim,
     Decide,
-    Entry,
     Listing,
     Query,
+    QueryResult,
     Reclaim,
-    Snapshot,
-    Store,
+    SessionBackend,
+    StoredText,
 )
 
 T = TypeVar("T")
-Values: TypeAlias = dict[str, Any]
-Execute: TypeAlias = Callable[[str, Values | list[Values]], Any]
+SQLValues: TypeAlias = dict[str, Any]
+RunStatement: TypeAlias = Callable[[str, SQLValues | list[SQLValues]], Any]
 """Runs a statement once, or for each of a list of values, and returns its cursor."""
 
 _ALL = 2**31 - 1
@@ -82,7 +82,7 @@ def _statements(**names: str) -> dict[str, str]:
     return {name: statement.format(**names) for name, statement in _STATEMENTS.items()}
 
 
-class SQLStore(Store):
+class SQLStore(SessionBackend):
     def __init__(
         self,
         session_id: str,
@@ -96,34 +96,36 @@ class SQLStore(Store):
         self._sql = _statements(**quoted_tables)
 
     @abstractmethod
-    async def _transaction(self, work: Callable[[Execute], T], intent: Intent) -> T:
+    async def _transaction(self, work: Callable[[RunStatement], T], intent: Intent) -> T:
         """Runs `work` in a transaction, which an exception rolls back."""
 
-    def _run(self, execute: Execute, statement: str, **values: Any) -> Any:
+    def _run(self, execute: RunStatement, statement: str, **values: Any) -> Any:
         return execute(self._sql[statement], {"session": self.session_id, **values})
 
-    def _run_each(self, execute: Execute, statement: str, values: list[Values]) -> None:
+    def _run_each(self, execute: RunStatement, statement: str, values: list[SQLValues]) -> None:
         if values:
             execute(self._sql[statement], [{"session": self.session_id, **each} for each in values])
 
-    async def read(self, query: Query) -> Snapshot:
+    async def read(self, query: Query) -> QueryResult:
         return await self._transaction(lambda execute: self._read(execute, query), Intent.READ)
 
-    def _read(self, execute: Execute, query: Query) -> Snapshot:
-        def newest(statement: str, count: int | None, **values: Any) -> list[Entry]:
+    def _read(self, execute: RunStatement, query: Query) -> QueryResult:
+        def newest(statement: str, count: int | None, **values: Any) -> list[StoredText]:
             if count == 0:
                 return []
             count = _ALL if count is None else min(count, _ALL)
-            found: list[Entry] = self._run(execute, statement, count=count, **values).fetchall()
+            found: list[StoredText] = self._run(
+                execute, statement, count=count, **values
+            ).fetchall()
             return found[::-1]
 
         notes = {topic: newest("notes", count, topic=topic) for topic, count in query.notes.items()}
         facts = newest("notes", 1, topic=query.fact) if query.fact else []
         claim = self._claim(execute) if query.claim else None
-        return Snapshot(newest("rows", query.rows), notes, facts[0][1] if facts else None, claim)
+        return QueryResult(newest("rows", query.rows), notes, facts[0][1] if facts else None, claim)
 
     async def update(self, query: Query, decide: Decide) -> None:
-        def work(execute: Execute) -> None:
+        def work(execute: RunStatement) -> None:
             # Writing the session's own row first makes its writers queue.
             if not self._run(execute, "touch").rowcount:
                 self._run(execute, "open")
@@ -132,7 +134,7 @@ class SQLStore(Store):
 
         await self._transaction(work, Intent.WRITE)
 
-    def _apply(self, execute: Execute, change: Change) -> None:
+    def _apply(self, execute: RunStatement, change: Change) -> None:
         if (start := change.remove_from) is not None:
             self._run(execute, "remove", position=start)
             self._run_each(execute, "unmark", [{"topic": t, "position": start} for t in MARKS])
@@ -145,19 +147,19 @@ class SQLStore(Store):
         ]
         self._run_each(execute, "note", values)
 
-    def _claim(self, execute: Execute) -> Claim | None:
+    def _claim(self, execute: RunStatement) -> Claim | None:
         self._run(execute, "lock_claim")
         found = self._run(execute, "claim").fetchone()
         return Claim(*found) if found else None
 
-    def _now(self, execute: Execute) -> float:
+    def _now(self, execute: RunStatement) -> float:
         if self._dialect != "postgresql":
             return time.time()
         # The server's clock is the one that all its clients share.
         return float(execute("SELECT EXTRACT(EPOCH FROM clock_timestamp())", {}).fetchone()[0])
 
     async def reclaim(self, decide: Reclaim) -> Claim | None:
-        def work(execute: Execute) -> Claim | None:
+        def work(execute: RunStatement) -> Claim | None:
             old = self._claim(execute)
             new = decide(old, self._now(execute))
             if new and new != old:
@@ -169,7 +171,7 @@ class SQLStore(Store):
         return await self._transaction(work, Intent.CLAIM)
 
     async def erase(self) -> None:
-        def work(execute: Execute) -> None:
+        def work(execute: RunStatement) -> None:
             for statement in ("touch", "erase_notes", "erase_rows", "erase_session"):
                 self._run(execute, statement)
 

@@ -16,9 +16,9 @@ from batonpass.base.callbacks import uninterrupted
 from batonpass.base.errors import SessionError
 from batonpass.base.extras import needs_extra
 from batonpass.history.items import Item
+from batonpass.sessions.ledger_session import StoredSession
 from batonpass.sessions.settings import SessionSettings
-from batonpass.sessions.sql import Execute, Intent, SQLStore, table_names
-from batonpass.sessions.stored import StoredSession
+from batonpass.sessions.sql import Intent, RunStatement, SQLStore, table_names
 
 with needs_extra("sql", "SQLAlchemySession"):
     import sqlalchemy as sa
@@ -111,7 +111,7 @@ class _AlchemyStore(SQLStore):
         self._engine, self._tables, self._create_tables = engine, tables, create_tables
         self._tables_key = tuple(quoted.values())
 
-    async def _transaction(self, work: Callable[[Execute], T], intent: Intent) -> T:
+    async def _transaction(self, work: Callable[[RunStatement], T], intent: Intent) -> T:
         def run(connection: sa.Connection) -> T:
             return work(lambda statement, values: connection.execute(_text(statement), values))
 

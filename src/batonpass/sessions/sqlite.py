@@ -13,10 +13,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from batonpass.base.sqlite import disconnect_before_forks, use_wal
+from batonpass.base.sqlite_connection import disconnect_before_forks, use_wal
+from batonpass.sessions.ledger_session import StoredSession
 from batonpass.sessions.settings import SessionSettings
-from batonpass.sessions.sql import Execute, Intent, SQLStore, Values, table_names
-from batonpass.sessions.stored import StoredSession
+from batonpass.sessions.sql import Intent, RunStatement, SQLStore, SQLValues, table_names
 
 T = TypeVar("T")
 
@@ -97,12 +97,12 @@ class _SQLiteStore(SQLStore):
             self._closed = True
             self.disconnect()
 
-    def _execute(self, statement: str, values: Values | list[Values]) -> sqlite3.Cursor:
+    def _execute(self, statement: str, values: SQLValues | list[SQLValues]) -> sqlite3.Cursor:
         if isinstance(values, list):
             return self._connection.executemany(statement, values)
         return self._connection.execute(statement, values)
 
-    async def _transaction(self, work: Callable[[Execute], T], intent: Intent) -> T:
+    async def _transaction(self, work: Callable[[RunStatement], T], intent: Intent) -> T:
         try:
             if self._path is None:  # memory never blocks, so a thread would only add its cost
                 return self._transact(work, intent)
@@ -111,7 +111,7 @@ class _SQLiteStore(SQLStore):
         except sqlite3.Error as error:
             raise self.failure(error) from error
 
-    def _transact(self, work: Callable[[Execute], T], intent: Intent) -> T:
+    def _transact(self, work: Callable[[RunStatement], T], intent: Intent) -> T:
         with self.lock:
             if self._closed:
                 raise RuntimeError(f"SQLiteSession is closed (session {self.session_id!r})")

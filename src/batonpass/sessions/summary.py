@@ -14,8 +14,8 @@ from batonpass.base.log import logger
 from batonpass.history.items import Item, text_of, user_message
 from batonpass.history.pairing import is_call, is_result
 from batonpass.history.window import estimate_tokens
+from batonpass.sessions.backend import SUMMARY
 from batonpass.sessions.reading import Page, Row
-from batonpass.sessions.store import SUMMARY
 from batonpass.sessions.view import SessionView
 
 if TYPE_CHECKING:

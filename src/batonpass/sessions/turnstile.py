@@ -15,9 +15,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from batonpass.base.errors import SessionError
+from batonpass.sessions.backend import SessionBackend
 from batonpass.sessions.lease import Lease
 from batonpass.sessions.settings import SessionSettings
-from batonpass.sessions.store import Store
 
 _WAIT_SECONDS = 300.0
 _LEASE_SECONDS = 15.0
@@ -60,7 +60,10 @@ if hasattr(os, "register_at_fork"):
 
 @asynccontextmanager
 async def hold(
-    identities: Sequence[Hashable], name: str, store: Store | None, settings: SessionSettings
+    identities: Sequence[Hashable],
+    name: str,
+    store: SessionBackend | None,
+    settings: SessionSettings,
 ) -> AsyncIterator[str | None]:
     """Waits for the session and holds it. Yields the holder of its lease, if it has one.
 

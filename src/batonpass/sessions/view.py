@@ -9,11 +9,11 @@ from batonpass.base import jsonio
 from batonpass.history.items import Item
 from batonpass.sessions.encrypted import EncryptedSession, cipher_of
 from batonpass.sessions.ledger import Annotation, Ledger
+from batonpass.sessions.ledger_session import Pending, StoredSession, pending_write, store_of
 from batonpass.sessions.methods import Methods, check_session
+from batonpass.sessions.protocol import Session
 from batonpass.sessions.reading import Page, Row
-from batonpass.sessions.session import Session
 from batonpass.sessions.settings import SessionSettings, to_session_settings
-from batonpass.sessions.stored import Pending, StoredSession, pending_write, store_of
 from batonpass.sessions.turnstile import hold
 
 

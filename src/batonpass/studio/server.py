@@ -10,7 +10,7 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from batonpass.studio import evals, traces
+from batonpass.studio import eval_routes, trace_routes
 from batonpass.studio.api import STORE
 from batonpass.tracing.store import TraceStore
 
@@ -34,7 +34,7 @@ def create_app(store: TraceStore, token: str) -> web.Application:
     """
     studio = web.Application()
     studio[STORE] = store
-    studio.add_routes([*traces.routes, *evals.routes])
+    studio.add_routes([*trace_routes.routes, *eval_routes.routes])
     studio.add_routes([web.get("/", _index), web.static("/static", _STATIC)])
 
     @web.middleware

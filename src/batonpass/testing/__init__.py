@@ -2,7 +2,6 @@
 
 from batonpass.models.switch import ModelRequestForbidden, set_model_requests_allowed
 from batonpass.testing.assertions import assert_path, assert_tools
-from batonpass.testing.model import ScriptedModel
 from batonpass.testing.recording import RecordingModel, ReplayMismatch, ReplayModel
 from batonpass.testing.script import (
     InvalidModelStep,
@@ -15,6 +14,7 @@ from batonpass.testing.script import (
     assistant_message,
     function_call,
 )
+from batonpass.testing.scripted_model import ScriptedModel
 from batonpass.testing.session_contract import check_session_contract
 
 __all__ = [

@@ -8,19 +8,19 @@ from typing import Any
 from batonpass.history.items import Item
 from batonpass.history.response import ModelResponse
 
-Event = dict[str, Any]
+ResponseEvent = dict[str, Any]
 
 
-def events_of(response: ModelResponse) -> Iterator[Event]:
+def events_of(response: ModelResponse) -> Iterator[ResponseEvent]:
     for number, event in enumerate(_response_events(response)):
         yield {**event, "sequence_number": number}
 
 
-def _event(kind: str, **fields: Any) -> Event:
+def _event(kind: str, **fields: Any) -> ResponseEvent:
     return {**fields, "type": f"response.{kind}"}
 
 
-def _response_events(response: ModelResponse) -> Iterator[Event]:
+def _response_events(response: ModelResponse) -> Iterator[ResponseEvent]:
     begun: dict[str, Any] = {
         "id": response.response_id,
         "created_at": 0.0,
@@ -47,9 +47,9 @@ def _response_events(response: ModelResponse) -> Iterator[Event]:
         yield _event("completed", response=ended | {"status": "completed"})
 
 
-def _item_events(item: Item) -> Iterator[Event]:
+def _item_events(item: Item) -> Iterator[ResponseEvent]:
     unwritten: Item = {}
-    writing: Iterator[Event] = iter(())
+    writing: Iterator[ResponseEvent] = iter(())
     match item.get("type"):
         case "message":
             unwritten, writing = {"content": []}, _message_events(item)
@@ -64,7 +64,7 @@ def _item_events(item: Item) -> Iterator[Event]:
     yield _event("output_item.done", item=item)
 
 
-def _message_events(message: Item) -> Iterator[Event]:
+def _message_events(message: Item) -> Iterator[ResponseEvent]:
     for index, part in enumerate(message["content"]):
         at = {"content_index": index}
         if part["type"] == "refusal":
@@ -83,12 +83,12 @@ def _message_events(message: Item) -> Iterator[Event]:
         yield _event("content_part.done", part=part, **at)
 
 
-def _argument_events(call: Item) -> Iterator[Event]:
+def _argument_events(call: Item) -> Iterator[ResponseEvent]:
     yield _event("function_call_arguments.delta", delta=call["arguments"])
     yield _event("function_call_arguments.done", arguments=call["arguments"], name=call["name"])
 
 
-def _reasoning_events(reasoning: Item) -> Iterator[Event]:
+def _reasoning_events(reasoning: Item) -> Iterator[ResponseEvent]:
     for index, part in enumerate(reasoning.get("summary") or ()):
         yield _event("reasoning_summary_part.added", part=part | {"text": ""}, summary_index=index)
         yield _event("reasoning_summary_text.delta", delta=part["text"], summary_index=index)

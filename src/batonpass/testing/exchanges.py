@@ -11,7 +11,7 @@ from msgspec import Struct
 from batonpass.base import jsonio
 from batonpass.history.items import Item
 from batonpass.models.interface import ModelRequest
-from batonpass.run.records import describe_tools
+from batonpass.run.sinks.trace import describe_tools
 
 Request: TypeAlias = dict[str, Any]
 

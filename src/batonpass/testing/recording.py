@@ -23,8 +23,8 @@ from batonpass.testing.events import events_of
 from batonpass.testing.exchanges import Exchange, Request, describe, diff, without_keys
 
 if TYPE_CHECKING:
+    from batonpass.agent.model_settings import ModelSettings
     from batonpass.agent.retry import ModelRetryAdvice, ModelRetryAdviceRequest
-    from batonpass.agent.settings import ModelSettings
 
 _VERSION = 1
 

@@ -16,10 +16,10 @@ from batonpass.history.response import ModelResponse
 if TYPE_CHECKING:
     from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
 
-    from batonpass.agent.handoff import Handoff
+    from batonpass.agent.handoff_tool import Handoff
+    from batonpass.agent.model_settings import ModelSettings
     from batonpass.agent.output_schema import AgentOutputSchemaBase
     from batonpass.agent.retry import ModelRetryAdvice
-    from batonpass.agent.settings import ModelSettings
     from batonpass.agent.tool import Tool
     from batonpass.models.interface import ModelTracing
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from batonpass.base.callbacks import MaybeAwaitable, resolved
 from batonpass.history.items import Item, assistant_message, call_output, text_of, user_message
 from batonpass.sessions.conversation import Conversation
-from batonpass.sessions.session import Session
+from batonpass.sessions.protocol import Session
 
 _Check: TypeAlias = Callable[[Any, Any], Awaitable[None]]
 _CHECKS: list[_Check] = []

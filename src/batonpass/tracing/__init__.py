@@ -26,21 +26,7 @@ from batonpass.tracing.exporters import (
 )
 from batonpass.tracing.local.processor import LocalTraceProcessor, default_processor
 from batonpass.tracing.processors import TracingProcessor
-from batonpass.tracing.provider import (
-    DefaultTraceProvider,
-    TraceProvider,
-    add_trace_processor,
-    default_exporter,
-    flush_traces,
-    get_trace_processors,
-    get_trace_provider,
-    remove_trace_processor,
-    set_trace_processors,
-    set_trace_provider,
-    set_tracing_disabled,
-    set_tracing_export_api_key,
-)
-from batonpass.tracing.recording import is_recording, note_call_id, record
+from batonpass.tracing.record_dispatch import is_recording, note_call_id, record
 from batonpass.tracing.span_data import (
     AgentSpanData,
     CustomSpanData,
@@ -55,6 +41,20 @@ from batonpass.tracing.span_data import (
     TurnSpanData,
 )
 from batonpass.tracing.spans import Span, SpanError
+from batonpass.tracing.trace_provider import (
+    DefaultTraceProvider,
+    TraceProvider,
+    add_trace_processor,
+    default_exporter,
+    flush_traces,
+    get_trace_processors,
+    get_trace_provider,
+    remove_trace_processor,
+    set_trace_processors,
+    set_trace_provider,
+    set_tracing_disabled,
+    set_tracing_export_api_key,
+)
 from batonpass.tracing.traces import Trace, TracingConfig
 
 __all__ = [

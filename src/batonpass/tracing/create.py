@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from batonpass.base.log import logger
-from batonpass.tracing.provider import get_trace_provider
 from batonpass.tracing.span_data import (
     AgentSpanData,
     CustomSpanData,
@@ -24,6 +23,7 @@ from batonpass.tracing.span_data import (
     TurnSpanData,
 )
 from batonpass.tracing.spans import Span, TSpanData
+from batonpass.tracing.trace_provider import get_trace_provider
 from batonpass.tracing.traces import Trace, TracingConfig
 
 if TYPE_CHECKING:

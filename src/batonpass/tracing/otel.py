@@ -10,7 +10,7 @@ from batonpass.base.privacy import current_privacy
 from batonpass.base.version import __version__
 from batonpass.history.items import Item, text_of
 from batonpass.tracing.processors import RecordProcessor
-from batonpass.tracing.records import ModelCallRecord, Record, RunRecord
+from batonpass.tracing.records import ModelCallRecord, RunRecord, TraceRecord
 from batonpass.tracing.redaction import masked, plain
 from batonpass.tracing.span_data import MODEL_KINDS, AgentSpanData, FunctionSpanData
 from batonpass.tracing.spans import Span
@@ -87,7 +87,7 @@ class OpenTelemetryProcessor(RecordProcessor):
             mirror.set_attributes(attributes)
             mirror.end()
 
-    def on_record(self, record: Record, trace: Trace, span: Span[Any] | None) -> None:
+    def on_record(self, record: TraceRecord, trace: Trace, span: Span[Any] | None) -> None:
         if isinstance(record, RunRecord) and record.session_id:
             self._conversations.setdefault(trace.trace_id, str(record.session_id))
         elif isinstance(record, ModelCallRecord):

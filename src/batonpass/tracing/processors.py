@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from batonpass.base.log import logger
 
 if TYPE_CHECKING:
-    from batonpass.tracing.records import Record
+    from batonpass.tracing.records import TraceRecord
     from batonpass.tracing.spans import Span
     from batonpass.tracing.traces import Trace
 
@@ -50,7 +50,7 @@ class RecordProcessor(TracingProcessor):
     """A processor that also takes the run loop's records."""
 
     @abstractmethod
-    def on_record(self, record: Record, trace: Trace, span: Span[Any] | None) -> None:
+    def on_record(self, record: TraceRecord, trace: Trace, span: Span[Any] | None) -> None:
         """`record` was made inside `span`. It is not masked: see `current_privacy`."""
 
 
@@ -94,7 +94,7 @@ class SynchronousMultiTracingProcessor(RecordProcessor):
     def on_span_end(self, span: Span[Any]) -> None:
         _tell(self._processors, "on_span_end", span)
 
-    def on_record(self, record: Record, trace: Trace, span: Span[Any] | None) -> None:
+    def on_record(self, record: TraceRecord, trace: Trace, span: Span[Any] | None) -> None:
         _tell(self.record_processors, "on_record", record, trace, span)
 
     def shutdown(self) -> None:

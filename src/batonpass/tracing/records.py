@@ -89,4 +89,4 @@ class FailureRecord:
     """The name of the guardrail, if one stopped it."""
 
 
-Record: TypeAlias = RunRecord | ModelCallRecord | HandoffRecord | StopRecord | FailureRecord
+TraceRecord: TypeAlias = RunRecord | ModelCallRecord | HandoffRecord | StopRecord | FailureRecord

@@ -19,16 +19,16 @@ import msgspec
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
 from batonpass.tracing.local import retention
-from batonpass.tracing.local.database import TraceStoreError, connect, default_path
-from batonpass.tracing.local.entries import Entry
 from batonpass.tracing.local.processor import default_processor
+from batonpass.tracing.local.trace_file import TraceStoreError, connect, default_path
+from batonpass.tracing.local.trace_format import TraceEntry
 from batonpass.tracing.overview import Overview, overview
-from batonpass.tracing.stored import (
+from batonpass.tracing.stored_trace import (
     Blocks,
-    Status,
     Step,
     StoredModelCall,
-    StoredRun,
+    TracedRun,
+    TraceStatus,
     TraceSummary,
     model_calls_of,
     runs_of,
@@ -41,7 +41,7 @@ _SUMMARY = (
     " started_at, ended_at, group_id, session_id, metadata, path, input, output, calls,"
     " input_tokens, output_tokens, error, tripwire"
 )
-_decode_entries = msgspec.json.Decoder(list[Entry]).decode
+_decode_entries = msgspec.json.Decoder(list[TraceEntry]).decode
 
 
 class TraceNotFound(UserError):
@@ -145,7 +145,7 @@ class TraceStore:
         with self._entries(trace_id) as stored:
             return steps_of(*stored)
 
-    def runs(self, trace_id: str) -> list[StoredRun]:
+    def runs(self, trace_id: str) -> list[TracedRun]:
         """The trace's runs, nested ones included, in the order in which they began."""
         with self._entries(trace_id) as stored:
             return runs_of(*stored)
@@ -231,7 +231,7 @@ class TraceStore:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds old pages
 
     @contextmanager
-    def _entries(self, trace_id: str) -> Iterator[tuple[list[Entry], Blocks]]:
+    def _entries(self, trace_id: str) -> Iterator[tuple[list[TraceEntry], Blocks]]:
         with self._reading() as database:
 
             @cache
@@ -291,7 +291,7 @@ def _summary(
     *rest: Any,
 ) -> TraceSummary:
     *_, error, tripwire = rest
-    status: Status = "tripwire" if tripwire else "error" if error else stopped or "ok"
+    status: TraceStatus = "tripwire" if tripwire else "error" if error else stopped or "ok"
     if stopped == "waiting":
         status = stopped
     elif running:

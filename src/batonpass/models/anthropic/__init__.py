@@ -1,5 +1,5 @@
 """Anthropic's Messages API."""
 
-from batonpass.models.anthropic.model import AnthropicModel
+from batonpass.models.anthropic.anthropic_model import AnthropicModel
 
 __all__ = ["AnthropicModel"]

@@ -1,5 +1,5 @@
 """Chat Completions, as OpenAI defines it and as compatible servers bend it."""
 
-from batonpass.models.chat.model import OpenAIChatCompletionsModel
+from batonpass.models.chat.chat_model import OpenAIChatCompletionsModel
 
 __all__ = ["OpenAIChatCompletionsModel"]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
-from batonpass.models.endpoint import Json
+from batonpass.base.jsonio import Json
 
 Post: TypeAlias = Callable[[str, Json], Awaitable[Json]]
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import gguf
 import numpy as np
@@ -12,8 +11,8 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from batonpass.base.errors import UserError
+from batonpass.base.jsonio import Json
 
-Json = dict[str, Any]
 Weights = NDArray[np.float32]
 
 _ARCHITECTURES = {

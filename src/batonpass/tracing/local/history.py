@@ -15,7 +15,8 @@ from typing import Any
 from msgspec import Struct, structs
 
 from batonpass.base import jsonio
-from batonpass.tracing.local.entries import History, Json
+from batonpass.base.jsonio import Json
+from batonpass.tracing.local.trace_format import History
 from batonpass.tracing.redaction import plain
 
 _BLOCK_ITEMS = 16
@@ -53,7 +54,7 @@ def _common_prefix(old: list[Any], new: list[Any]) -> int:
 
 
 @dataclass(slots=True)
-class Chain:
+class StoredHistory:
     """The last list of items that was written, or read, for one run."""
 
     name: str = field(default_factory=lambda: os.urandom(6).hex())

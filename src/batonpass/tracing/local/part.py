@@ -7,18 +7,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from batonpass.base.jsonio import Json
 from batonpass.history.items import text_of
-from batonpass.tracing.local.entries import (
+from batonpass.tracing.local.history import StoredHistory, encode
+from batonpass.tracing.local.trace_format import (
     CallEntry,
-    Entry,
     FilterEntry,
     History,
-    Json,
     RunEntry,
     SpanEntry,
+    TraceEntry,
 )
-from batonpass.tracing.local.events import Recorded, SpanBegan, TraceEdge, begun_entry
-from batonpass.tracing.local.history import Chain, encode
+from batonpass.tracing.local.write_queue import Recorded, SpanBegan, TraceEdge, begun_entry
 from batonpass.tracing.records import (
     FailureRecord,
     HandoffRecord,
@@ -40,11 +40,11 @@ class RunMemory:
 
     nested: bool = False
     agent: str | None = None
-    chain: Chain = field(default_factory=Chain)
+    chain: StoredHistory = field(default_factory=StoredHistory)
 
 
 @dataclass(slots=True)
-class Spent:
+class AgentTotals:
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -57,7 +57,7 @@ class Part:
     def __init__(self, runs: dict[str, RunMemory], share: Callable[[bytes], str]) -> None:
         self._runs, self._share_body = runs, share
         self._mask: Mask | None = None
-        self.entries: list[Entry] = []
+        self.entries: list[TraceEntry] = []
         self.blocks: set[str] = set()
         self.edge: TraceEdge | None = None
         self.started_at, self.ended_at = time.time(), 0.0
@@ -68,7 +68,7 @@ class Part:
         self.path: list[str] = []
         self.words: list[str] = []
         self.sessions: list[str] = []
-        self.agents: dict[str, Spent] = {}
+        self.agents: dict[str, AgentTotals] = {}
         self.handoffs: list[tuple[float, str, str]] = []
         self.stops: list[StopRecord] = []
 
@@ -177,7 +177,7 @@ class Part:
             self.output = text
 
     def _add_filter(self, record: HandoffRecord, span_id: str | None) -> None:
-        dropped = self._history(Chain(), ["dropped"] * len(record.dropped), record.dropped)
+        dropped = self._history(StoredHistory(), ["dropped"] * len(record.dropped), record.dropped)
         self.entries.append(
             FilterEntry(record.run_key, span_id, record.from_agent, record.to_agent, dropped)
         )
@@ -188,13 +188,13 @@ class Part:
             del self._runs[next(iter(self._runs))]
         return run
 
-    def _visit(self, run: RunMemory, agent: str) -> Spent:
+    def _visit(self, run: RunMemory, agent: str) -> AgentTotals:
         if agent != run.agent and not run.nested:
             self.path.append(agent)
         run.agent = agent
-        return self.agents.get(agent) or self.agents.setdefault(agent, Spent())
+        return self.agents.get(agent) or self.agents.setdefault(agent, AgentTotals())
 
-    def _history(self, chain: Chain, origins: list[str], items: list[Json]) -> History:
+    def _history(self, chain: StoredHistory, origins: list[str], items: list[Json]) -> History:
         history = chain.write(origins, items, self._share)
         history.items = self._masked(history.items)
         return history

@@ -13,10 +13,16 @@ from batonpass.base.errors import UserError
 from batonpass.base.log import logger
 from batonpass.base.privacy import current_privacy
 from batonpass.tracing.backlog import EXIT_SECONDS, Backlog
-from batonpass.tracing.local.entries import SpanEntry
-from batonpass.tracing.local.events import Event, Recorded, SpanBegan, TraceEdge, ended_entry
+from batonpass.tracing.local.trace_format import SpanEntry
+from batonpass.tracing.local.write_queue import (
+    QueuedEvent,
+    Recorded,
+    SpanBegan,
+    TraceEdge,
+    ended_entry,
+)
 from batonpass.tracing.processors import RecordProcessor
-from batonpass.tracing.records import Record
+from batonpass.tracing.records import TraceRecord
 from batonpass.tracing.redaction import plain
 from batonpass.tracing.spans import Span
 from batonpass.tracing.traces import Trace
@@ -71,7 +77,7 @@ class LocalTraceProcessor(RecordProcessor):
     def on_span_end(self, span: Span[Any]) -> None:
         self._put((span.trace_id, ended_entry(span)))
 
-    def on_record(self, record: Record, trace: Trace, span: Span[Any] | None) -> None:
+    def on_record(self, record: TraceRecord, trace: Trace, span: Span[Any] | None) -> None:
         span_id = span.span_id if span else None
         self._put((trace.trace_id, Recorded(record, span_id, current_privacy.get())))
 
@@ -83,11 +89,11 @@ class LocalTraceProcessor(RecordProcessor):
             self._backlog.flush(EXIT_SECONDS)
             self._close()
 
-    def _put(self, event: Event) -> None:
+    def _put(self, event: QueuedEvent) -> None:
         if not self._backlog.put(event):
             self._drop([event], "they are made faster than they can be written")
 
-    def _write(self, events: list[Event]) -> None:
+    def _write(self, events: list[QueuedEvent]) -> None:
         dropped = self.dropped
         try:
             writer = self._current_writer()
@@ -103,7 +109,7 @@ class LocalTraceProcessor(RecordProcessor):
 
     def _current_writer(self) -> Writer:
         # Imported here to keep sqlite3 and hashlib out of the program's start.
-        from batonpass.tracing.local.database import default_path
+        from batonpass.tracing.local.trace_file import default_path
         from batonpass.tracing.local.writer import Writer
 
         path = self._path or default_path()
@@ -116,7 +122,7 @@ class LocalTraceProcessor(RecordProcessor):
         if self._writer:
             self._writer.close()
 
-    def _drop(self, events: list[Event], reason: str | Exception) -> None:
+    def _drop(self, events: list[QueuedEvent], reason: str | Exception) -> None:
         self.dropped += sum(type(event) is SpanEntry for _, event in events)
         where = self._writer.path if self._writer else "the local store"
         self._warn(

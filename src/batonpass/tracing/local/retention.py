@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from batonpass.base import jsonio
-from batonpass.tracing.local.database import transaction
+from batonpass.tracing.local.trace_file import transaction
 
 _SLICE = 500  # traces in a transaction, so that other writers get their turn
 _LISTED = "IN (SELECT value FROM json_each(?))"

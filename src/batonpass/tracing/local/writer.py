@@ -16,10 +16,10 @@ from typing import Any
 
 from batonpass.base import jsonio
 from batonpass.tracing.local import retention
-from batonpass.tracing.local.database import connect, transaction
-from batonpass.tracing.local.events import Event
 from batonpass.tracing.local.history import digest_of, encode
 from batonpass.tracing.local.part import Part, RunMemory
+from batonpass.tracing.local.trace_file import connect, transaction
+from batonpass.tracing.local.write_queue import QueuedEvent
 
 _SUMMARY_CHARS = 4000  # of path and of words, however long a trace goes on
 _ROWS_PER_STATEMENT = 1000  # SQLite takes 32,766 parameters
@@ -82,7 +82,7 @@ class Writer:
     `drop` is told of an event that cannot be stored, which costs the others nothing.
     """
 
-    def __init__(self, path: Path, drop: Callable[[list[Event], Exception], None]) -> None:
+    def __init__(self, path: Path, drop: Callable[[list[QueuedEvent], Exception], None]) -> None:
         self.path, self._drop = path, drop
         self._database: sqlite3.Connection | None = None
         self._opened: int | None = None
@@ -90,7 +90,7 @@ class Writer:
         self._prune_at = 0.0
         self._bytes_since_prune = 0
 
-    def write(self, events: list[Event], dropped: int) -> None:
+    def write(self, events: list[QueuedEvent], dropped: int) -> None:
         """Stores `events`, and adds `dropped` to the count of lost spans: all or nothing."""
         try:
             database = self._open()
@@ -133,7 +133,7 @@ class Writer:
     def _file_id(self) -> int | None:
         return self.path.stat().st_ino if self.path.exists() else None
 
-    def _statements(self, events: list[Event]) -> dict[str, list[Any]]:
+    def _statements(self, events: list[QueuedEvent]) -> dict[str, list[Any]]:
         digests: dict[bytes, str] = {}
 
         def share(body: bytes) -> str:

@@ -1,0 +1,146 @@
+"""Our items as the `system` and `messages` of a Messages request."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import mimetypes
+from typing import Any
+
+from batonpass.base import jsonio
+from batonpass.base.jsonio import Json
+from batonpass.history.items import Item, text_of
+from batonpass.models.function_offer import (
+    parsed_arguments,
+    portable_id,
+    skip_foreign,
+    state_for,
+    unsupported_part,
+)
+
+FORMAT_NAME = "Anthropic Messages"
+
+_SYSTEM_ROLES = ("system", "developer")
+
+
+class Transcript:
+    """The converted history.
+
+    A thinking block is only valid after the system prompt, tools and messages that it was
+    written after. Each is stored with a digest of those, and is left out once they differ.
+    """
+
+    def __init__(
+        self, instructions: str | None, tools: list[Json], items: list[Item], origin: str
+    ) -> None:
+        standing = [text_of(item) for item in items if item.get("role") in _SYSTEM_ROLES]
+        self.system = "\n\n".join(filter(None, [instructions, *standing])) or None
+        self.messages: list[Json] = []
+        self.origin, self._tools = origin, tools
+        self._hash: Any = None
+        self._hashed = 0
+        messages = self.messages
+        for item in items:
+            role, text = item.get("role"), item.get("content")
+            # Plain text stays a string: it is most of a long history.
+            plain = type(text) is str and role in ("user", "assistant") and text.strip()
+            if plain and not (messages and messages[-1]["role"] == role):
+                messages.append({"role": role, "content": text})
+            else:
+                self._add(item)
+        if not messages or messages[-1]["role"] == "assistant":
+            # The API would take a last assistant message for the start of its own answer.
+            self._append("user", [{"type": "text", "text": "Continue."}])
+
+    def digest(self) -> str:
+        """Of all that comes before the assistant's current or next message."""
+        if self._hash is None:
+            self._hash = hashlib.sha256(jsonio.encode([self.system, self._tools]))
+        answering = bool(self.messages) and self.messages[-1]["role"] == "assistant"
+        for message in self.messages[self._hashed : len(self.messages) - answering]:
+            self._hash.update(jsonio.encode(message))
+            self._hashed += 1
+        return str(self._hash.hexdigest()[:32])
+
+    def resumes_without_thinking(self) -> bool:
+        """Whether we are answering tool calls in a turn that did not open with thinking."""
+        opening = None
+        for message in reversed(self.messages):
+            first = "text" if type(message["content"]) is str else message["content"][0]["type"]
+            if message["role"] == "assistant":
+                opening = first
+            elif first != "tool_result":
+                break
+        return opening not in (None, "thinking", "redacted_thinking")
+
+    def _add(self, item: Item) -> None:
+        kind = item.get("type") or ("message" if "role" in item else None)
+        if kind == "message":
+            if item["role"] not in _SYSTEM_ROLES:
+                self._append(item["role"], _blocks(item.get("content")))
+        elif kind == "function_call":
+            use = {"type": "tool_use", "id": portable_id(item["call_id"]), "name": item["name"]}
+            use["input"] = parsed_arguments(item.get("arguments")) or {}
+            self._append("assistant", [use])
+        elif kind == "function_call_output":
+            result: Json = {"type": "tool_result", "tool_use_id": portable_id(item["call_id"])}
+            if content := _blocks(item.get("output")):
+                result["content"] = content
+            self._append("user", [result])
+        elif kind == "reasoning":
+            self._add_thinking(item)
+        else:
+            skip_foreign(item, FORMAT_NAME)
+
+    def _add_thinking(self, item: Item) -> None:
+        state = state_for(self.origin, item)
+        if not state or state.get("prefix") != self.digest():
+            return
+        block = state["block"]
+        if block["type"] == "thinking":
+            block = block | {"thinking": "".join(part["text"] for part in item["summary"])}
+        self._append("assistant", [block])
+
+    def _append(self, role: str, blocks: list[Json]) -> None:
+        if not blocks:
+            return
+        if self.messages and self.messages[-1]["role"] == role:
+            held = self.messages[-1]["content"]
+            self.messages[-1]["content"] = (_blocks(held) if type(held) is str else held) + blocks
+        else:
+            self.messages.append({"role": role, "content": blocks})
+
+
+def _blocks(content: str | list[Item] | None) -> list[Json]:
+    """The API refuses a text block that is empty or blank."""
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}] if content.strip() else []
+    blocks = [_block(part) for part in content or ()]
+    return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+
+
+def _block(part: Item) -> Json:
+    kind = part.get("type")
+    block: Json
+    if kind in ("input_text", "output_text", "text", "refusal"):
+        block = {"type": "text", "text": part.get("text") or part.get("refusal") or ""}
+    elif kind == "input_image" and part.get("image_url"):
+        block = {"type": "image", "source": _source(part["image_url"])}
+    elif kind == "input_file" and (file := part.get("file_data") or part.get("file_url")):
+        block = {"type": "document", "source": _source(file, part.get("filename"))}
+    else:
+        raise unsupported_part(part, FORMAT_NAME)
+    return block | {"cache_control": part["cache_control"]} if "cache_control" in part else block
+
+
+def _source(location: str, filename: str | None = None) -> Json:
+    """`location` is a web address, a `data:` URL or bare base64."""
+    if location.startswith(("http://", "https://")):
+        return {"type": "url", "url": location}
+    header, _, data = location.rpartition(",")
+    media_type = header.removeprefix("data:").partition(";")[0]
+    media_type = media_type or mimetypes.guess_type(filename or "")[0] or "application/pdf"
+    if media_type.startswith("text/"):
+        text = base64.b64decode(data).decode(errors="replace")
+        return {"type": "text", "media_type": "text/plain", "data": text}
+    return {"type": "base64", "media_type": media_type, "data": data}

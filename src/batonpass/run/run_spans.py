@@ -1,0 +1,94 @@
+"""The trace of a run, and what the loop writes on its spans."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from batonpass import tracing
+from batonpass.base.usage import Usage
+from batonpass.tracing.record_dispatch import is_traced
+
+if TYPE_CHECKING:
+    from batonpass.run.run import Run
+
+
+def run_trace(run: Run) -> AbstractContextManager[Any]:
+    run.trace = own_trace(run)
+    return run.trace or nullcontext()
+
+
+def own_trace(run: Run) -> tracing.Trace | None:
+    """A nested run joins the current trace, and a paused run goes on with its own."""
+    config, saved = run.config, run.journal.begun.trace
+    if tracing.get_current_trace():
+        return None
+    if saved and not (config.tracing_disabled or config.trace_id):
+        return tracing.resume_trace(saved, config.tracing)
+    return run.trace or tracing.trace(
+        config.workflow_name,
+        config.trace_id,
+        config.group_id,
+        config.trace_metadata,
+        config.tracing,
+        config.tracing_disabled,
+    )
+
+
+def _counts(usage: Usage) -> dict[str, int]:
+    return {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "cached_input_tokens": usage.input_tokens_details.cached_tokens,
+        "cache_write_input_tokens": usage.input_tokens_details.cache_write_tokens,
+        "requests": usage.requests,
+        "total_tokens": usage.total_tokens,
+    }
+
+
+class _UsageSpan:
+    """A span that ends with the usage added while it was open."""
+
+    def __init__(self, span: tracing.Span[Any], usage: Usage, totals: bool) -> None:
+        self._span, self._usage, self._totals = span, usage, totals
+
+    def __enter__(self) -> None:
+        self._before = _counts(self._usage)
+        self._span.__enter__()
+
+    def __exit__(self, *failure: Any) -> None:
+        added = {name: count - self._before[name] for name, count in _counts(self._usage).items()}
+        if any(added.values()):
+            if not self._totals:
+                del added["requests"], added["total_tokens"]
+            self._span.span_data.usage = added
+        self._span.__exit__(*failure)
+
+
+def _has_step_spans(run: Run) -> bool:
+    config = run.config
+    wanted = not config.tracing or config.tracing.get("include_task_and_turn_spans", True)
+    return bool(wanted) and not config.tracing_disabled and is_traced()
+
+
+def task_span(run: Run) -> AbstractContextManager[Any]:
+    if not _has_step_spans(run):
+        return nullcontext()
+    return _UsageSpan(tracing.task_span(run.config.workflow_name), run.context.usage, totals=True)
+
+
+def turn_span(run: Run) -> AbstractContextManager[Any]:
+    if not _has_step_spans(run):
+        return nullcontext()
+    span = tracing.turn_span(run.turn_number, run.agent.name)
+    return _UsageSpan(span, run.context.usage, totals=False)
+
+
+def note_error(message: str, **data: Any) -> None:
+    """Marks the current span as failed. `message` is fixed; what varies goes in `data`."""
+    if span := tracing.get_current_span():
+        span.set_error({"message": message, "data": data})
+
+
+def error_text(run: Run, error: BaseException) -> str:
+    return str(error) if run.traces_content else "Error details are redacted."

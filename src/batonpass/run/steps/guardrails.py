@@ -1,0 +1,90 @@
+"""Running input and output guardrails."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
+
+from batonpass.base.callbacks import cancel
+from batonpass.base.errors import InputGuardrailTripwireTriggered, OutputGuardrailTripwireTriggered
+from batonpass.journal.entries import Checked, CheckKind
+from batonpass.run import run_spans as spans
+from batonpass.tracing import guardrail_span
+
+if TYPE_CHECKING:
+    from batonpass.agent.guardrail import InputGuardrail, OutputGuardrail
+    from batonpass.run.run import Run
+
+Checks = list["asyncio.Task[Any]"]
+
+
+def due_on_input(run: Run) -> tuple[list[InputGuardrail[Any]], Any]:
+    """The input guardrails that the next model call must pass, and what they are to check."""
+    journal, config = run.journal, run.config
+    everywhere = config.input_guardrails or []
+    on_arrival = run.agent.input_guardrails if config.run_handoff_input_guardrails else []
+    if journal.unadmitted is not None:
+        start = journal.starting_agent
+        due = start.input_guardrails + everywhere + (on_arrival if run.agent is not start else [])
+        return due, journal.input
+    if not journal.agent_has_responded:
+        return on_arrival, journal.history
+    return [], None
+
+
+def start_input_checks(run: Run, guardrails: list[InputGuardrail[Any]], input: Any) -> Checks:
+    journal = run.journal
+    own = run.agent.input_guardrails
+    return [
+        _start(
+            run,
+            guardrail.get_name(),
+            guardrail.run(
+                run.agent if journal.responses or guardrail in own else journal.starting_agent,
+                input if isinstance(input, str) else list(input),
+                run.context,
+            ),
+        )
+        for guardrail in guardrails
+    ]
+
+
+def start_output_checks(run: Run, guardrails: list[OutputGuardrail[Any]], output: Any) -> Checks:
+    return [_start(run, g.get_name(), g.run(run.context, run.agent, output)) for g in guardrails]
+
+
+def _start(run: Run, name: str, check: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    async def traced() -> Any:
+        with guardrail_span(name, disabled=run.config.tracing_disabled) as span:
+            result = await check
+            span.span_data.triggered = result.output.tripwire_triggered
+            return result
+
+    task = asyncio.create_task(traced())
+    task.add_done_callback(lambda _: check.close())  # it may be cancelled before it begins
+    return task
+
+
+async def await_verdicts(run: Run, kind: CheckKind, checks: Checks) -> None:
+    """Records each result as it comes. The first tripwire cancels the rest, and is raised."""
+    pending = checks
+    try:
+        while pending:
+            await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            for task in pending:
+                if task.done():
+                    run.journal.append(Checked(kind, task.result()))
+                    if run.journal.tripped:
+                        raise tripwire(run.journal.tripped)
+            pending = [task for task in pending if not task.done()]
+    except BaseException:
+        await cancel(*checks)
+        raise
+
+
+def tripwire(tripped: Checked) -> Exception:
+    spans.note_error("Guardrail tripwire triggered", guardrail=tripped.result.guardrail.get_name())
+    if tripped.kind == "input":
+        return InputGuardrailTripwireTriggered(tripped.result)
+    return OutputGuardrailTripwireTriggered(tripped.result)

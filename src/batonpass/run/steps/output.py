@@ -1,0 +1,198 @@
+"""The final output: finding it in a turn, and having it accepted."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from batonpass.agent.agent import ToolsToFinalOutputResult
+from batonpass.agent.names import legal_name
+from batonpass.agent.output_schema import AgentOutputSchemaBase, output_schema_for
+from batonpass.agent.tool import FunctionTool, FunctionToolResult
+from batonpass.base import jsonio
+from batonpass.base.callbacks import resolved
+from batonpass.base.errors import (
+    AgentsException,
+    ModelBehaviorError,
+    ModelRefusalError,
+    OutputGuardrailTripwireTriggered,
+    UserError,
+)
+from batonpass.base.log import logger
+from batonpass.history.items import assistant_message, refusal_of, text_of, to_items
+from batonpass.journal.context_snapshot import to_json_value
+from batonpass.journal.entries import Continued, Dropped, Finished, Proposed, Withheld
+from batonpass.run.config import OutputGuardrailBlockedMessageArgs
+from batonpass.run.error_handlers import RunErrorData, RunErrorHandlerInput, RunErrorHandlerResult
+from batonpass.run.steps import guardrails
+from batonpass.run.steps import tool_kind as calls
+
+if TYPE_CHECKING:
+    from batonpass.run.run import Run
+    from batonpass.run.toolset import Toolset
+
+WITHHELD = "Output withheld by an output guardrail."
+
+
+async def conclude(run: Run, offer: Toolset) -> None:
+    """Ends a turn whose calls all have results: proposes an output, or goes on."""
+    if run.journal.open_turn.calls:
+        proposal = await _from_tools(run, offer)
+    else:
+        try:
+            proposal = await _from_message(run, offer.output_schema)
+        except BaseException:
+            run.journal.append(Dropped())
+            raise
+    if proposal:
+        await propose(run, proposal)
+    elif run.journal.turn:
+        run.journal.append(Continued())
+
+
+async def _from_tools(run: Run, offer: Toolset) -> Proposed | None:
+    agent, behavior = run.agent, run.agent.tool_use_behavior
+    if behavior == "run_llm_again":
+        return None
+    results = [
+        FunctionToolResult(tool, call.done.output, call.reported)
+        for call in run.journal.open_turn.calls.values()
+        if call.done and call.callee.kind == "function"
+        if isinstance(tool := calls.find_option(run, offer, call), FunctionTool)
+    ]
+    if isinstance(behavior, dict):
+        names = set(map(legal_name, behavior.get("stop_at_tool_names", ())))
+        results = [result for result in results if result.tool.name in names]
+    if not results:
+        return None
+    if callable(behavior):
+        decision = await resolved(behavior(run.context, results))
+    else:
+        decision = ToolsToFinalOutputResult(True, results[0].output)
+    if not decision.is_final_output:
+        return None
+    output = decision.final_output
+    if agent.output_type in (None, str):
+        return Proposed(agent, str(output))
+    fitted = _fitted(run, output)  # its text lets a restored run return the same type
+    return Proposed(agent, output, fitted.text if fitted and fitted.output == output else None)
+
+
+async def _from_message(run: Run, schema: AgentOutputSchemaBase | None) -> Proposed | None:
+    response = run.journal.responses[-1]
+    items = response.items
+    message = next((item for item in reversed(items) if item.get("type") == "message"), {})
+    if not message and any(item.get("type", "").endswith("_call") for item in items):
+        return None  # a hosted tool ran, and the model has yet to answer
+    if refusal := refusal_of(message):
+        return await handled(run, "model_refusal", ModelRefusalError(refusal))
+    text = text_of(message)
+    if not schema or schema.is_plain_text():
+        return Proposed(run.agent, text)
+    if response.incomplete_reason:
+        cut_short = ModelBehaviorError(
+            f"The answer was cut short ({response.incomplete_reason}), so it is not a whole "
+            f"{schema.name()}. Raise ModelSettings.max_tokens, or ask for less."
+        )
+        return await handled(run, "invalid_final_output", cut_short)
+    if not text:
+        return None
+    try:
+        return Proposed(run.agent, schema.validate_json(text), text)
+    except ModelBehaviorError as error:
+        if run.journal.corrections >= run.config.output_retries:
+            return await handled(run, "invalid_final_output", error)
+        run.journal.append(
+            Continued(f"{error}\nAnswer again, with only JSON that fits the schema.")
+        )
+        return None
+
+
+async def handled(run: Run, kind: str, error: AgentsException) -> Proposed:
+    """The output that the run's error handler gives for `error`, which is otherwise raised."""
+    journal = run.journal
+    handler: Any = run.error_handlers.get(kind)
+    if not handler:
+        raise error
+    output = jsonio.copy(journal.as_input(journal.new_items))
+    data = RunErrorData(
+        journal.input,  # type: ignore[arg-type]
+        list(journal.new_items),
+        jsonio.copy(to_items(journal.input)) + output,
+        output,
+        list(journal.responses),
+        run.agent,
+    )
+    result = await resolved(handler(RunErrorHandlerInput(error, run.context, data)))
+    if result is None:
+        raise error
+    if isinstance(result, dict) and "final_output" in result:
+        result = RunErrorHandlerResult(**result)
+    elif not isinstance(result, RunErrorHandlerResult):
+        result = RunErrorHandlerResult(result)
+    if not (proposal := _fitted(run, result.final_output)):
+        raise UserError(f"The {kind} error handler must return a value of the agent's output_type.")
+    if result.include_in_history:
+        text = run.boundary.guard(proposal.text or str(proposal.output), "error handler")
+        proposal.message = assistant_message(text)
+    return proposal
+
+
+def _fitted(run: Run, output: Any) -> Proposed | None:
+    schema = output_schema_for(run.agent.output_type)
+    if not schema or schema.is_plain_text():
+        return Proposed(run.agent, output)
+    value = to_json_value(output, lenient=True)
+    for candidate in (value, {"response": value}):  # a type that is no object is wrapped
+        text = json.dumps(candidate, ensure_ascii=False, separators=(",", ":"))
+        try:
+            valid = schema.validate_json(text)
+        except ModelBehaviorError:
+            continue
+        if isinstance(output, dict) and hasattr(valid, "model_dump"):
+            with_defaults = _fitted(run, valid)
+            text = (with_defaults and with_defaults.text) or text
+        return Proposed(run.agent, valid, text)
+    return None
+
+
+async def propose(run: Run, proposal: Proposed) -> None:
+    if run.hooks:
+        await run.hooks.on_agent_end(run.hook_context(), run.agent, proposal.output)
+    if run.agent.hooks:
+        await run.agent.hooks.on_end(run.hook_context(), run.agent, proposal.output)
+    run.journal.append(proposal)
+
+
+def _output_guardrails(run: Run) -> list[Any]:
+    return run.agent.output_guardrails + (run.config.output_guardrails or [])
+
+
+def may_withhold(run: Run) -> bool:
+    """Whether a tool's output may yet be the final one, and be blocked."""
+    return run.agent.tool_use_behavior != "run_llm_again" and bool(_output_guardrails(run))
+
+
+async def accept(run: Run, proposal: Proposed) -> None:
+    if due := _output_guardrails(run):
+        checks = guardrails.start_output_checks(run, due, proposal.output)
+        try:
+            await guardrails.await_verdicts(run, "output", checks)
+        except OutputGuardrailTripwireTriggered as error:
+            if run.journal.tripped:  # and not that of a run which a guardrail made
+                name = error.guardrail_result.guardrail.get_name()
+                run.journal.append(Withheld(_blocked_message(run, name)))
+            raise
+    run.journal.append(Finished())
+
+
+def _blocked_message(run: Run, guardrail: str) -> str:
+    message: Any = run.config.output_guardrail_blocked_message
+    if callable(message):
+        try:
+            message = message(
+                OutputGuardrailBlockedMessageArgs(WITHHELD, guardrail, run.agent, run.context)
+            )
+        except Exception as error:
+            logger.error("output_guardrail_blocked_message raised %s.", type(error).__name__)
+    return run.boundary.masked(message) if message and isinstance(message, str) else WITHHELD

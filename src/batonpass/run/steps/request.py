@@ -1,0 +1,163 @@
+"""Builds the next model request from the journal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from batonpass.agent.model_settings import ModelSettings
+from batonpass.agent.names import legal_name
+from batonpass.base import jsonio
+from batonpass.base.callbacks import resolved
+from batonpass.base.errors import UserError
+from batonpass.base.log import logger
+from batonpass.history.items import Item, to_items
+from batonpass.history.origins import left_out, match_sources
+from batonpass.history.pairing import repair
+from batonpass.models.interface import Model, ModelRequest, ModelTracing
+from batonpass.models.provider import MultiProvider
+from batonpass.run.config import CallModelData, ModelInputData
+
+if TYPE_CHECKING:
+    from batonpass.journal.journal import Journal
+    from batonpass.run.run import Run
+    from batonpass.run.toolset import Toolset
+
+_NO_SETTINGS = vars(ModelSettings())
+
+
+@dataclass(slots=True)
+class Draft:
+    """All that the model is to see, of which the provider may already hold the start."""
+
+    model: Model
+    instructions: str | None
+    items: list[Item]
+    origins: list[str]
+    held: int = 0
+    previous_response_id: str | None = None
+    follows_history: bool = True
+    """False if the provider's copy will differ from the history, so that no chain can follow."""
+    injected: list[Item] = field(default_factory=list)
+    unseen: list[int] = field(default_factory=list)
+
+
+def resolve_model(run: Run, model: str | Model | None) -> Model:
+    if not (model is None or isinstance(model, str)):
+        return model
+    provider = run.config.model_provider
+    if type(provider) is not MultiProvider or provider.provider_map:
+        return provider.get_model(model)  # a user's own may choose afresh for each call
+    if model not in run.models:
+        run.models[model] = provider.get_model(model)
+    return run.models[model]
+
+
+async def draft_request(
+    run: Run, offer: Toolset, chained: bool = True
+) -> tuple[Draft, ModelRequest]:
+    agent, journal = run.agent, run.journal
+    model = resolve_model(run, run.config.model or agent.model)
+    instructions = run.boundary.guard(await agent.get_system_prompt(run.context), "instructions")
+    if not isinstance(instructions, str | None):
+        kind = type(instructions).__name__
+        raise UserError(f"Agent {agent.name!r}: instructions returned {kind}. Return a string.")
+    prompt = run.boundary.guard(await agent.get_prompt(run.context), "instructions")
+    draft = Draft(model, instructions, list(journal.history), list(journal.origins))
+    if chained:
+        draft.held, draft.previous_response_id = _held_by_provider(journal, model)
+    if run.config.call_model_input_filter:
+        await _filter(run, draft)
+    return draft, ModelRequest(
+        draft.instructions,
+        draft.items[draft.held :],
+        _settings(run, model),
+        offer.tools,
+        offer.output_schema,
+        offer.handoffs,
+        model_tracing(run),
+        draft.previous_response_id,
+        journal.begun.conversation_id,
+        prompt,
+        call_ids=journal.calls_made,
+        memo=run.model_memo,
+    )
+
+
+def model_tracing(run: Run) -> ModelTracing:
+    if run.config.tracing_disabled:
+        return ModelTracing.DISABLED
+    return ModelTracing.ENABLED if run.traces_content else ModelTracing.ENABLED_WITHOUT_DATA
+
+
+def _settings(run: Run, model: Model) -> ModelSettings:
+    agent = run.agent
+    settings = agent.model_settings
+    if vars(settings) == _NO_SETTINGS:
+        settings = model.get_default_model_settings() or settings
+    settings = settings.resolve(run.config.model_settings)
+    if run.journal.awaits_correction and (agent.tools or agent.handoffs or agent.mcp_servers):
+        # Some servers enforce a schema only where no tool may be called.
+        return replace(settings, tool_choice="none")
+    if (choice := settings.tool_choice) is None:
+        return settings
+    if agent.reset_tool_choice and id(agent) in run.journal.agents_that_used_tools:
+        return replace(settings, tool_choice=None)
+    if isinstance(choice, str) and legal_name(choice) != choice:
+        return replace(settings, tool_choice=legal_name(choice))
+    return settings
+
+
+def _held_by_provider(journal: Journal, model: Model) -> tuple[int, str | None]:
+    link = journal.link
+    if link is None or not journal.begun.chains:
+        return 0, None
+    scope = model.chain_scope
+    if scope is not None and link.scope in (None, scope):
+        return link.held, link.response_id
+    if journal.provider_holds_more:
+        logger.warning(
+            "Agent %r runs on a model that cannot see the conversation stored with the provider, "
+            "so it gets this run's items only. Use a session to keep your own copy.",
+            journal.agent.name,
+        )
+    return 0, None
+
+
+async def _filter(run: Run, draft: Draft) -> None:
+    """With a session the filter sees all of the history; without, only what is to be sent."""
+    assert run.config.call_model_input_filter
+    start = 0 if run.session else draft.held
+    source, origins = draft.items[start:], draft.origins[start:]
+    copied: Any = jsonio.copy(source)
+    data = CallModelData(ModelInputData(copied, draft.instructions), run.agent, run.context.context)
+    edited = await resolved(run.config.call_model_input_filter(data))
+    if not isinstance(edited, ModelInputData):
+        kind = type(edited).__name__
+        raise UserError(f"call_model_input_filter returned {kind}. Return a ModelInputData.")
+    draft.instructions = run.boundary.guard(edited.instructions, "filter")
+    items = to_items(edited.input)
+    if items == source:
+        return
+    if not (start or run.journal.provider_holds_more):
+        items = repair(items, source)
+    matches = match_sources(items, source)
+    items = guard_injected(run, items, matches, source)
+    draft.injected = [item for item, at in zip(items, matches, strict=True) if at is None]
+    draft.unseen = [start + at for at in left_out(matches, source)]
+    draft.items[start:] = items
+    draft.origins[start:] = ["filter" if at is None else origins[at] for at in matches]
+    if run.session:
+        draft.held, draft.previous_response_id, draft.follows_history = 0, None, False
+
+
+def guard_injected(
+    run: Run, items: list[Item], matches: list[int | None], source: list[Item]
+) -> list[Item]:
+    """`items`, with those that a filter wrote checked for private values."""
+    return [
+        item
+        if at is not None and item == source[at]
+        else run.boundary.guard(item, "filter", shown=lambda: source)
+        for item, at in zip(items, matches, strict=True)
+    ]
