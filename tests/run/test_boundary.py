@@ -74,7 +74,7 @@ async def test_exposure_names_each_fields_channels():
         "name": ["instructions", "tool:lookup"],
         "city": ["filter"],
         "order": ["input"],
-        "pin": [],  # too short to tell from chance
+        "pin": ["too short to check"],
         "account.plan": ["tool:lookup"],
         "account.token": [],
     }
@@ -200,7 +200,7 @@ async def test_a_private_field_that_appears_in_mid_run_is_masked():
     result = await Runner.run(agent, "Q", context={}, run_config=config)
     steps = repr(TraceStore().steps(result.trace_id))
     assert "[private: account.token]" in steps
-    assert "zq9" not in steps
+    assert "9z3" not in steps
 
 
 async def test_a_filter_cannot_slip_a_value_in_beside_known_text():
@@ -241,7 +241,7 @@ async def test_a_public_copy_of_a_private_value_is_not_saved(tmp_path):
         wallet = Wallet({}, Account())
         result = await Runner.run(agent, "Q", context=wallet, run_id="r", store=store)
         assert wallet.url == f"/pay?key={TOKEN}"
-        assert "zq9" not in result.to_state().to_string()
+        assert "9z3" not in result.to_state().to_string()
     assert not any("密钥".encode() in path.read_bytes() for path in tmp_path.iterdir())
 
 

@@ -2,61 +2,33 @@
 
 from __future__ import annotations
 
-import enum
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
 
-from batonpass.agent.private import leaves, private_fields
+from batonpass.agent.error_masking import masked_error
+from batonpass.agent.private import PrivateSearch, flat_values, private_fields
+from batonpass.agent.private_texts import PrivateTexts, text_form, texts_in
 from batonpass.base.errors import ContextLeakError
 from batonpass.base.jsonio import map_text
+from batonpass.base.log import logger
+from batonpass.base.secret_mask import PLACEHOLDER as _PLACEHOLDER
+from batonpass.base.secret_mask import SecretMask, SecretSpelling, is_too_short, spellings
 
 T = TypeVar("T")
 
-_PLACEHOLDER = "[private: {}]"
-# Kana, ideographs and hangul: two such characters are already a name.
-_CJK = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]")
-
-
-def text_form(value: Any) -> str:
-    """`value` as a prompt would show it; empty for None, True and False, which are everywhere."""
-    if hasattr(value, "get_secret_value"):
-        value = value.get_secret_value()
-    if isinstance(value, enum.Enum):
-        value = value.value
-    if value is None or isinstance(value, bool):
-        return ""
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-def spellings(text: str) -> tuple[str, ...]:
-    """The ways `text` may appear in another; none if it is too short to tell from chance."""
-    if len(text) < (2 if _CJK.search(text) else 4):
-        return ()
-    if text.isascii() and text.isalnum():
-        return (text,)
-    # Twice over, since a tool may put a dump inside a dump.
-    once = _escaped(text)
-    return tuple({text, *once, *(twice for each in once for twice in _escaped(each))})
-
-
-def _escaped(text: str) -> set[str]:
-    quoted = json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text), ascii(text)
-    # repr() escapes apostrophes only in a text that also has a double quote.
-    return {each[1:-1] for each in quoted} | {repr(f'"{text}')[2:-1]}
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    return (leaf for _, leaf in leaves(value) if isinstance(leaf, str))
-
-
-class _Secret(NamedTuple):
-    spelling: str
-    field: str
-    text: str
+_TOO_SHORT = (
+    "is private, but is or holds a value too short to tell from ordinary text. That value is not "
+    "kept from models, traces or logs"
+)
+_PARTLY_READ = (
+    "is private, but is too large or could not be read, so not all of it is protected. Mark the "
+    "values inside it that matter"
+)
+_WARNINGS_AT_ONCE = 5
+_WARNINGS_REMEMBERED = 10_000
+_warned: set[tuple[type, str, str]] = set()
+"""For the process, since a server makes a context of the same shape for every request."""
 
 
 class Boundary:
@@ -67,24 +39,70 @@ class Boundary:
         if context is not None and not any(context is each for each in self._contexts):
             self._contexts.append(context)
         self._redact = redact
-        self._seen: set[tuple[str, str]] = set(outer._seen) if outer else set()
-        self._known: list[_Secret] = outer._known if outer else []
+        self._seen: dict[tuple[str, str], tuple[str, ...]] = dict(outer._seen) if outer else {}
+        """The spellings of each field and text that has been private, even if it no longer is."""
+        self._mask: SecretMask = SecretMask(outer._mask.secrets if outer else ())
+        self._searched: dict[int, dict[Any, Any]] = {}
+        """What each flat context held when it was last searched."""
 
-    def masker(self) -> Callable[[str], str] | None:
-        """Masks, in a text, the values that are private now; None if there are none."""
-        secrets = self._secrets()
-        return partial(_masked, secrets=secrets) if secrets else None
+    def masker(self) -> SecretMask | None:
+        """Masks, in a text, the values that are or were private; None if there are none."""
+        for position, context in enumerate(self._contexts):
+            values = flat_values(context)
+            if values is None or values != self._searched.get(position):
+                self._learn(context)
+                # Unless a tool's thread changed it during the search.
+                if values is not None and values == flat_values(context):
+                    self._searched[position] = values
+        return self._mask if self._mask.secrets else None
 
-    def _secrets(self) -> list[_Secret]:
+    def _learn(self, context: Any) -> None:
+        search = PrivateSearch(context)
+        gaps = search.gaps
+        for field, value in search.found:
+            if type(value) is str:
+                texts = [value] if value else []
+            elif type(value) is bool:
+                texts = [str(int(value))]  # too short, like any other single bit
+            else:
+                inside = PrivateTexts(value)
+                texts = inside.texts
+                gaps += [] if inside.is_complete else [(field, _PARTLY_READ)]
+            for text in texts:
+                if (field, text) in self._seen:
+                    continue
+                forms = () if is_too_short(text) else spellings(text)
+                gaps += [] if forms else [(field, _TOO_SHORT)]
+                for form in forms:
+                    self._mask.add(SecretSpelling(form, field, text))
+                self._seen[field, text] = forms
+        if gaps:
+            self._warn(type(context), gaps)
+
+    def _warn(self, context_type: type, gaps: list[tuple[str, str]]) -> None:
+        new = {}
+        for path, reason in gaps:
+            # The rows of a table differ only in the middle of their paths, or in a number.
+            first, *rest = path.split(".")
+            key = context_type, re.sub(r"\d+", "", ".".join([first, *rest[-1:]])), reason
+            if key not in _warned and key not in new:
+                new[key] = path
+        if len(_warned) > _WARNINGS_REMEMBERED and new:
+            return  # so many have been given that more would only flood the log
+        _warned.update(new)  # first, since the logger searches the context to mask the message
+        for (_, _, reason), path in list(new.items())[:_WARNINGS_AT_ONCE]:
+            subject = f"The context field {self._mask(path)!r}" if path else "The context"
+            logger.warning("%s %s.", subject, reason)
+        if len(new) > _WARNINGS_AT_ONCE:
+            more = len(new) - _WARNINGS_AT_ONCE
+            logger.warning("%d more context fields cannot be fully protected.", more)
+
+    def _secrets(self) -> list[SecretSpelling]:
         """Spellings, past and present, with their fields. Longest first, to leave no remainder."""
-        for context in self._contexts:
-            for field, value in private_fields(context).items():
-                for _, leaf in leaves(value):
-                    if (key := (field, text_form(leaf))) not in self._seen:
-                        found = [*self._known, *(_Secret(each, *key) for each in spellings(key[1]))]
-                        self._known = sorted(found, key=lambda secret: -len(secret.spelling))
-                        self._seen.add(key)
-        return self._known
+        self.masker()
+        seen = list(self._seen.items())
+        secrets = [SecretSpelling(form, *key) for key, forms in seen for form in forms]
+        return sorted(secrets, key=lambda secret: -len(secret.spelling))
 
     def masked(self, value: T) -> T:
         """Text or JSON-like `value`, for saving."""
@@ -111,53 +129,31 @@ class Boundary:
 
         `shown` gives what the model already has from the user, which cannot leak to it.
         """
-        if not (value and self._contexts) or not (secrets := self._secrets()):
+        if not (value and self._contexts) or not (mask := self.masker()):
             return value
-        leaks = _found_in(texts_in(value), secrets)
+        leaks = mask.found_in("\0".join(texts_in(value)))
         if leaks and shown:
-            known = {secret.text for secret in _found_in(texts_in(shown()), secrets)}
+            known = {secret.text for secret in mask.found_in("\0".join(texts_in(shown())))}
             leaks = [leak for leak in leaks if leak.text not in known]
         if not leaks:
             return value
         if not self._redact:
-            raise ContextLeakError(leaks[0].field, channel)
-        redacted: T = map_text(value, lambda text: _masked(text, leaks))
+            longest = max(leaks, key=lambda leak: len(leak.spelling))
+            raise ContextLeakError(mask.name_of(longest), channel)
+        named = (leak._replace(field=mask.name_of(leak)) for leak in leaks)
+        redacted: T = map_text(value, SecretMask(named))
         return redacted
 
-    def mask_error(self, error: BaseException) -> None:
-        """Masks `error` and those behind it in place, and cuts off any that cannot be masked."""
-        secrets, pending, seen = self._secrets(), [error], set()
-        while pending:
-            current = pending.pop()
-            seen.add(id(current))
-            _mask_fields(current, secrets)
-            for link in ("__cause__", "__context__"):
-                if (behind := getattr(current, link)) is None or id(behind) in seen:
-                    continue
-                _mask_fields(behind, secrets)
-                if _found_in([str(behind)], secrets):
-                    setattr(current, link, None)
-                else:
-                    pending.append(behind)
+    def mask_error(self, error: BaseException) -> BaseException:
+        """The error to raise: `error` masked in place, or a masked copy if it cannot be changed."""
+        mask = self.masker()
+        return masked_error(error, mask) if mask else error
 
-
-def _found_in(texts: Iterable[str], secrets: list[_Secret]) -> list[_Secret]:
-    text = "\0".join(texts)
-    return [secret for secret in secrets if secret.spelling in text]
-
-
-def _masked(text: str, secrets: list[_Secret]) -> str:
-    for spelling, field, _ in secrets:
-        text = text.replace(spelling, _PLACEHOLDER.format(field))
-    return text
-
-
-def _mask_fields(error: BaseException, secrets: list[_Secret]) -> None:
-    def masked(value: Any) -> Any:
-        return _masked(str(value), secrets) if _found_in([str(value)], secrets) else value
-
-    error.args = tuple(map(masked, error.args))
-    for name in ("message", "filename", "strerror"):
-        if isinstance(text := getattr(error, name, None), str) and masked(text) != text:
-            with suppress(AttributeError):  # a property, which reads `args`
-                setattr(error, name, masked(text))
+    def raise_masked(self, error: BaseException) -> NoReturn:
+        """Raises `mask_error(error)`, leaving no link from a copy to the unmasked original."""
+        masked = self.mask_error(error)
+        context = masked.__context__
+        try:
+            raise masked
+        finally:
+            object.__setattr__(masked, "__context__", context)

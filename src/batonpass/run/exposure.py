@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import cache, partial
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from batonpass.agent.boundary import spellings, text_form
-from batonpass.agent.private import leaves
+from batonpass.agent.context_values import Unopened, leaves
+from batonpass.agent.private_texts import text_form
+from batonpass.base.secret_mask import TextSearch, is_too_short, spellings
 from batonpass.history.items import Item, text_of
+from batonpass.tracing.records import NOT_CHECKED, TOO_SHORT
 
 if TYPE_CHECKING:
     from batonpass.run.steps.request import Draft
@@ -41,16 +41,37 @@ def _joined(pieces: Iterable[Piece]) -> dict[str, str]:
 def _match(
     values: Values, texts: dict[str, str], spell: Callable[[str], tuple[str, ...]]
 ) -> Exposure:
-    wanted: dict[str, list[str]] = defaultdict(list)
+    """Each path's channels. An empty list says that all its values were looked for in vain."""
+    paths: dict[str, list[str]] = {}
+    wanted: list[tuple[str, tuple[str, ...], bool]] = []
+    doubts: list[tuple[str, str]] = []
     for path, value in values:
-        forms = wanted[path]
-        with suppress(Exception):  # an object that cannot be made text is in no prompt
-            forms += spell(text_form(value))
-    return {
-        path: [channel for channel, text in texts.items() if any(each in text for each in forms)]
-        for path, forms in wanted.items()
-        if path
-    }
+        paths[path] = []
+        if type(value) is Unopened:  # its own text may be found, but not what it holds
+            doubts.append((path, NOT_CHECKED))
+            value = "" if value.value is None else value.value
+        if value is None or type(value) is bool:
+            doubts.append((path, TOO_SHORT))
+            continue
+        try:
+            if text := text_form(value):
+                wanted.append((path, spell(text), is_too_short(text)))
+        except Exception:
+            doubts.append((path, NOT_CHECKED))
+    search = TextSearch(form for _, forms, _ in wanted for form in forms)
+    for channel, text in texts.items():
+        if found := set(search.found_in(text)):
+            for path, forms, is_short in wanted:
+                if found.isdisjoint(forms):
+                    continue
+                if is_short:  # it is there, but may be so by chance
+                    doubts.append((path, TOO_SHORT))
+                elif channel not in paths[path]:
+                    paths[path].append(channel)
+    for path, doubt in dict.fromkeys(doubts):
+        paths[path].append(doubt)
+    paths.pop("", None)
+    return paths
 
 
 class RequestScanner:
@@ -63,9 +84,13 @@ class RequestScanner:
     def deferred(self, context: Any, draft: Draft, nested_names: bool) -> Callable[[], Exposure]:
         """The search for the values that `context` has now, which a tool may soon change."""
         values = []
-        with suppress(Exception):  # a trace is not worth a run
-            for path, value in islice(leaves(context), _MAX_TRACED_VALUES):
-                values.append((path if nested_names else path.partition(".")[0], value))
+        try:
+            for path, value in leaves(context, limit=_MAX_TRACED_VALUES):
+                name = path if nested_names else path.partition(".")[0]
+                # The search runs on the writer's thread, where no object may be asked for its text.
+                values.append((name, Unopened() if type(value) is Unopened else value))
+        except Exception:  # a trace is not worth a run
+            values.append(("…", Unopened()))
         return partial(self._search, values, draft.instructions or "", draft.items, draft.origins)
 
     def _search(

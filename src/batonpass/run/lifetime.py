@@ -41,7 +41,7 @@ async def execute(run: Run) -> None:
         if isinstance(error, AgentsException):
             error.run_data = error_details(run)
         if run.boundary.masker():
-            run.boundary.mask_error(error)
+            run.boundary.raise_masked(error)
         raise
     finally:
         run.ended, run.journal.on_item = True, None

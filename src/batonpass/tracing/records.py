@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from batonpass.base.usage import Usage
     from batonpass.history.items import Item
 
+TOO_SHORT = "too short to check"
+NOT_CHECKED = "not checked"
+"""With `TOO_SHORT`, what an exposure lists among a field's channels if it cannot tell."""
+
 
 @dataclass(slots=True)
 class RunRecord:
