@@ -41,6 +41,18 @@ async def test_a_call_shows_origins_exposure_and_what_was_dropped(page, studio):
     await expect(page.locator(".exposure li", has_text="api_token")).to_contain_text("not exposed")
 
 
+async def test_a_value_that_was_not_checked_is_not_shown_as_unexposed(page, studio):
+    agent = Agent("A", instructions="Plan: pro, in Lisbon.", model=ScriptedModel([say("ok")]))
+    context = {"name": "Robin", "plan": "pro", "db": object(), "city": "Lisbon"}
+    await Runner.run(agent, "hi", context=context)
+    await page.goto(f"{studio}#/traces/last")
+    await page.get_by_role("link", name="Request").click()
+    await expect(page.locator(".exposure .channels")).to_have_text(
+        ["instructions", "too short to check", "not checked", "not exposed"]
+    )
+    await expect(page.locator(".exposure .unchecked")).to_have_count(2)
+
+
 async def test_search_and_filters_narrow_the_list_and_survive_a_reload(page, studio):
     await Desk().day()
     await page.goto(studio)

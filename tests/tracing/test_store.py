@@ -279,8 +279,8 @@ async def test_exposure_is_of_the_values_at_the_time_of_the_call(store):
     agent = Agent("A", instructions="It is pending.", tools=[tool], model=model)
     await Runner.run(agent, "hi", context=context)
     assert [each.exposure for each in store.model_calls("last")] == [
-        {"state": ["instructions"], "row": []},
-        {"state": ["tool:go"], "row": []},
+        {"state": ["instructions"], "row": ["not checked"]},
+        {"state": ["tool:go"], "row": ["not checked"]},
     ]
 
 

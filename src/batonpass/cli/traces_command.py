@@ -16,6 +16,7 @@ from batonpass.cli.printing import brief, duration, json_option, print_json, pri
 from batonpass.cli.terminal import printable
 from batonpass.history.items import Item, text_of
 from batonpass.tracing.local.processor import limits
+from batonpass.tracing.records import NOT_CHECKED, TOO_SHORT
 from batonpass.tracing.store import TraceStore
 from batonpass.tracing.stored_trace import Step, StoredModelCall, TraceSummary
 
@@ -185,12 +186,16 @@ def _print_call(call: StoredModelCall) -> None:
     pieces += [("dropped by a filter, not sent", _item_text(item)) for item in call.dropped]
     pieces += [("answer", _item_text(item)) for item in call.output]
     pieces += [
-        (f"context field {field}", ", ".join(channels) or "not exposed")
+        (f"context field {field}", ", ".join(map(_channel_text, channels)) or "not exposed")
         for field, channels in (call.exposure or {}).items()
     ]
     for origin, text in pieces:
         click.secho(f"── {printable(origin)}", fg="cyan")
         click.echo(printable(text))
+
+
+def _channel_text(channel: str) -> str:
+    return f"unknown ({channel})" if channel in (TOO_SHORT, NOT_CHECKED) else channel
 
 
 def _item_text(item: Item) -> str:

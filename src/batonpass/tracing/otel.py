@@ -56,7 +56,11 @@ class OpenTelemetryProcessor(RecordProcessor):
     def on_trace_end(self, trace: Trace) -> None:
         conversation = self._conversations.pop(trace.trace_id, None)
         if mirror := self._mirrors.pop(trace.trace_id, None):
-            mirror.set_attributes(_gen_ai({"conversation.id": conversation}))
+            # Its labels are set again, since a run may have masked them.
+            conversation = str(trace.group_id) if trace.group_id else conversation
+            mirror.update_name(jsonio.well_formed(f"invoke_workflow {trace.name}"))
+            labels = {"workflow.name": trace.name, "conversation.id": conversation}
+            mirror.set_attributes(_gen_ai(labels))
             mirror.end()
 
     def on_span_start(self, span: Span[Any]) -> None:
@@ -88,6 +92,8 @@ class OpenTelemetryProcessor(RecordProcessor):
             mirror.end()
 
     def on_record(self, record: TraceRecord, trace: Trace, span: Span[Any] | None) -> None:
+        if trace.group_id and trace.trace_id in self._conversations:
+            self._conversations[trace.trace_id] = str(trace.group_id)  # a run may have masked it
         if isinstance(record, RunRecord) and record.session_id:
             self._conversations.setdefault(trace.trace_id, str(record.session_id))
         elif isinstance(record, ModelCallRecord):

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from batonpass.base import jsonio
-from batonpass.base.privacy import Privacy
 from batonpass.tracing.span_data import CustomSpanData, FunctionSpanData, SpanData
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value] if isinstance(value, list | tuple) else str(value)
 
 
-def _is_clean(value: Any, mask: Mask) -> bool:
+def is_clean(value: Any, mask: Mask) -> bool:
     """Searches all the text in `value` at once: many times faster than a walk in Python."""
     try:
         document = msgspec.json.encode(value)
@@ -55,7 +54,7 @@ def masked(value: Any, mask: Mask) -> Any:
     if isinstance(value, str | int | float):
         text = mask(str(value))
         return value if text == str(value) else text
-    if isinstance(value, list | tuple | dict) and _is_clean(value, mask):
+    if isinstance(value, list | tuple | dict) and is_clean(value, mask):
         return value
     if isinstance(value, list | tuple):
         items = [masked(item, mask) for item in value]
@@ -73,10 +72,12 @@ def masked(value: Any, mask: Mask) -> Any:
     return value
 
 
-def redact(data: SpanData, error: SpanError | None, privacy: Privacy) -> SpanError | None:
-    """Removes from `data` what `privacy` forbids, and returns what may be kept of `error`."""
+def redact(
+    data: SpanData, error: SpanError | None, mask: Mask | None, withhold_content: bool = False
+) -> SpanError | None:
+    """Removes from `data` what may not be traced, and returns what may be kept of `error`."""
     fields = vars(data)
-    if privacy.withhold_content:
+    if withhold_content:
         fields.update(dict.fromkeys(fields if data.content_fields is None else data.content_fields))
         if isinstance(data, CustomSpanData):
             data.data = {}
@@ -84,7 +85,7 @@ def redact(data: SpanData, error: SpanError | None, privacy: Privacy) -> SpanErr
             # The SDK's own messages are fixed sentences; an application's may quote anything.
             ours = data.content_fields is not None and not isinstance(data, CustomSpanData)
             error = {"message": error["message"] if ours else "Error", "data": None}
-    if mask := privacy.mask:
+    if mask:
         if isinstance(data, FunctionSpanData) and not isinstance(data.output, str | None):
             text = str(data.output)  # the form in which it is exported
             if (shown := mask(text)) != text:

@@ -10,10 +10,11 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar
 
 from batonpass.base.log import logger
-from batonpass.base.privacy import current_privacy
+from batonpass.base.privacy import Privacy, current_privacy
 from batonpass.tracing.redaction import redact
-from batonpass.tracing.scope import current_span, leave
+from batonpass.tracing.scope import current_span, current_trace, leave
 from batonpass.tracing.span_data import SpanData
+from batonpass.tracing.traces import TraceImpl
 
 if TYPE_CHECKING:
     from batonpass.tracing.processors import TracingProcessor
@@ -127,11 +128,19 @@ class SpanImpl(Span[TSpanData]):
         self.processor = processor
         self._clock = clock
         self._privacy = current_privacy.get()
+        trace = current_trace.get()
+        self._trace = trace if type(trace) is TraceImpl and trace.trace_id == trace_id else None
+        self._masked_for = 0
+        """How many private values the trace knew when this span was last masked."""
 
     def start(self, mark_as_current: bool = False) -> None:
         if self.start_time is not None:
             logger.warning("Span %s was started twice.", self.span_id)
             return
+        privacy, trace = self._privacy, self._trace
+        if privacy and trace and getattr(current_span.get(), "_privacy", None) is not privacy:
+            trace._mask_for(privacy)  # a run's first span: the trace may have begun without it
+            self.trace_metadata = trace.metadata
         self.start_time = self._clock()
         self.processor.on_span_start(self)
         super().start(mark_as_current)
@@ -140,17 +149,33 @@ class SpanImpl(Span[TSpanData]):
         if self.end_time is not None:
             logger.warning("Span %s was finished twice.", self.span_id)
             return
-        if privacy := current_privacy.get() or self._privacy:
-            self.error = redact(self.span_data, self.error, privacy)
+        privacy = current_privacy.get() or self._privacy
+        if privacy or (self._trace and self._trace._secrets.secrets):
+            self._redact(privacy)
             self._privacy = None  # a queued span must not keep the run's context alive
         self.end_time = self._clock()
         self.processor.on_span_end(self)
         super().finish(reset_current)
 
+    def _redact(self, privacy: Privacy | None) -> None:
+        if trace := self._trace:
+            mask = trace._mask_for(privacy)
+            self.trace_metadata, self._masked_for = trace.metadata, len(trace._secrets)
+        else:
+            mask = privacy.mask if privacy else None
+        withhold = bool(privacy and privacy.withhold_content)
+        self.error = redact(self.span_data, self.error, mask, withhold)
+
     def set_error(self, error: SpanError) -> None:
         self.error = error
 
     def export(self) -> dict[str, Any]:
+        if (
+            self.end_time is not None
+            and self._trace
+            and len(self._trace._secrets) > self._masked_for
+        ):
+            self._redact(None)  # a value has become private while the span waited in a queue
         exported = {
             "object": "trace.span",
             "id": self.span_id,

@@ -6,8 +6,9 @@ from abc import ABC, abstractmethod
 from contextvars import Token
 from typing import TYPE_CHECKING, Any, Self, TypedDict
 
-from batonpass.base.privacy import current_privacy
-from batonpass.tracing.redaction import masked
+from batonpass.base.privacy import Privacy, current_privacy
+from batonpass.base.secret_mask import SecretMask
+from batonpass.tracing.redaction import Mask, masked
 from batonpass.tracing.scope import current_trace, leave
 
 if TYPE_CHECKING:
@@ -91,21 +92,34 @@ class TraceImpl(Trace):
         self.tracing_api_key = tracing_api_key
         self.processor = processor
         self._running = False
+        self._secrets = SecretMask()
+        """The private values of all its runs, for what is traced around and between them."""
+        self._labels_masked_for = 0
+
+    def _mask_for(self, privacy: Privacy | None) -> Mask | None:
+        """Learns the values that `privacy` hides, and returns what masks all that it knows."""
+        mask = self._secrets.including(privacy.mask if privacy else None)
+        known = len(self._secrets)
+        if mask and (known != self._labels_masked_for or not known):
+            self._labels_masked_for = known
+            labels = self.name, self.group_id, self.metadata
+            self.name, self.group_id, self.metadata = masked(labels, mask)
+        return mask
 
     def start(self, mark_as_current: bool = False) -> None:
         if self._running:
             return
         self._running = True
-        privacy = current_privacy.get()
-        if privacy and (mask := privacy.mask):
-            labels = self.name, self.group_id, self.metadata
-            self.name, self.group_id, self.metadata = masked(labels, mask)
+        if privacy := current_privacy.get():
+            self._mask_for(privacy)
         self.processor.on_trace_start(self)
         super().start(mark_as_current)
 
     def finish(self, reset_current: bool = False) -> None:
         if self._running:
             self._running = False
+            if self.metadata and self._secrets.secrets:  # it may have been added to
+                self.metadata = masked(self.metadata, self._secrets)
             self.processor.on_trace_end(self)
         super().finish(reset_current)
 

@@ -5,9 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from batonpass.base.jsonio import Json
+from batonpass.base.privacy import Privacy
+from batonpass.base.secret_mask import SecretMask
 from batonpass.history.items import text_of
 from batonpass.tracing.local.history import StoredHistory, encode
 from batonpass.tracing.local.trace_format import (
@@ -18,18 +21,21 @@ from batonpass.tracing.local.trace_format import (
     SpanEntry,
     TraceEntry,
 )
-from batonpass.tracing.local.write_queue import Recorded, SpanBegan, TraceEdge, begun_entry
+from batonpass.tracing.local.write_queue import Event, Recorded, SpanBegan, TraceEdge, begun_entry
 from batonpass.tracing.records import (
+    NOT_CHECKED,
+    TOO_SHORT,
     FailureRecord,
     HandoffRecord,
     ModelCallRecord,
     RunRecord,
     StopRecord,
 )
-from batonpass.tracing.redaction import Mask, masked
+from batonpass.tracing.redaction import Mask, is_clean, masked
 
+SUMMARY_CHARS = 4000  # of path and of words, however long a trace goes on
 _PREVIEW_CHARS = 300
-_SEARCHED_MESSAGE_CHARS = 1000
+SEARCHED_MESSAGE_CHARS = 1000
 _MOST_FIELDS = 100
 _RUNS_REMEMBERED = 64  # in one trace; forgetting one only costs storing its history again
 
@@ -44,6 +50,16 @@ class RunMemory:
 
 
 @dataclass(slots=True)
+class TraceMemory:
+    """What the writer keeps of a trace between batches."""
+
+    runs: dict[str, RunMemory] = field(default_factory=dict)
+    secrets: SecretMask | None = None
+    masked_for: int = 0
+    """How many of `secrets` are known to be absent from what is already stored."""
+
+
+@dataclass(slots=True)
 class AgentTotals:
     calls: int = 0
     input_tokens: int = 0
@@ -54,9 +70,11 @@ class AgentTotals:
 class Part:
     """New entries of a trace, and what they add to its summary."""
 
-    def __init__(self, runs: dict[str, RunMemory], share: Callable[[bytes], str]) -> None:
-        self._runs, self._share_body = runs, share
+    def __init__(self, memory: TraceMemory, share: Callable[[bytes], str]) -> None:
+        self.memory, self._runs, self._share_body = memory, memory.runs, share
         self._mask: Mask | None = None
+        self._spans_are_clean = True
+        self.masked_for = 0
         self.entries: list[TraceEntry] = []
         self.blocks: set[str] = set()
         self.edge: TraceEdge | None = None
@@ -72,17 +90,44 @@ class Part:
         self.handoffs: list[tuple[float, str, str]] = []
         self.stops: list[StopRecord] = []
 
-    def add(self, event: TraceEdge | SpanBegan | SpanEntry | Recorded) -> None:
+    def learn_secrets(self, events: list[Event]) -> None:
+        """Comes before `add`, so that a value is masked in the events from before it was marked."""
+        memory, spans = self.memory, []
+        privacies: dict[int, Privacy] = {}
+        for event in events:
+            if type(event) is SpanEntry:
+                spans.append(event)
+            elif type(event) is TraceEdge:
+                if event.secrets is not None and event.secrets is not memory.secrets:
+                    event.secrets.including(memory.secrets)  # a resumed run's trace is made anew
+                    memory.secrets, memory.masked_for = event.secrets, 0
+            elif isinstance(event, SpanBegan | Recorded) and event.privacy:
+                privacies[id(event.privacy)] = event.privacy
+        if privacies and memory.secrets is None:
+            memory.secrets = SecretMask()
+        if memory.secrets is None:
+            return
+        self._mask = memory.secrets or None
+        for privacy in privacies.values():
+            self._mask = memory.secrets.including(privacy.mask)
+        # Counted now, since a run may add to them while this batch is being written.
+        self.masked_for = len(memory.secrets) if self._mask else 0
+        if self._mask:
+            texts = [(span.name, span.data, span.error) for span in spans]
+            self._spans_are_clean = is_clean(texts, self._mask)
+
+    def add(self, event: Event) -> None:
         if type(event) is SpanEntry:
+            if not self._spans_are_clean:
+                texts = self._masked((event.name, event.data, event.error))
+                event.name, event.data, event.error = texts
             self._add_span(event)
         elif type(event) is SpanBegan:
             if event.span.end_time is None:  # shows what a slow or killed run was doing
-                self._mask = event.privacy.mask if event.privacy else None
                 entry = begun_entry(event.span)
                 entry.name = self._masked(entry.name)
                 self._add_span(entry)
         elif type(event) is Recorded:
-            self._mask = event.privacy.mask if event.privacy else None
             match event.record:
                 case ModelCallRecord():
                     self._add_call(event.record, event.span_id)
@@ -95,6 +140,8 @@ class Part:
                 case FailureRecord():
                     self._add_failure(event.record)
         elif type(event) is TraceEdge:
+            labels = self._masked((event.name, event.group_id, event.metadata))
+            event.name, event.group_id, event.metadata = labels
             self.edge = event
             self._cover(event.at, event.at)
 
@@ -124,13 +171,13 @@ class Part:
             cause = details.get("error") if isinstance(details, dict) else None
             is_tripwire = "tripwire" in message.lower() or str(cause).endswith("triggered tripwire")
             if not (is_tripwire or message == "Function span cancelled"):
-                self.error = _preview(f"{span.name}: {message}" + (f": {cause}" if cause else ""))
+                self.error = preview(f"{span.name}: {message}" + (f": {cause}" if cause else ""))
 
     def _add_failure(self, failure: FailureRecord) -> None:
         if failure.tripwire:
             self.tripwire = self.tripwire or failure.tripwire
         else:
-            self.error = self.error or _preview(self._masked(failure.error))
+            self.error = self.error or preview(self._masked(failure.error))
 
     def _add_run(self, record: RunRecord) -> None:
         run = self._remember(record.run_key, RunMemory(nested=record.parent_key is not None))
@@ -212,12 +259,16 @@ class Part:
         for item in reversed(items):
             if item.get("role") == role:
                 text: str = self._masked(text_of(item))
-                self.words.append(text[:_SEARCHED_MESSAGE_CHARS])
-                return _preview(text)
+                self.words.append(text[:SEARCHED_MESSAGE_CHARS])
+                return preview(text)
         return ""
 
 
-def _preview(text: str) -> str:
+def search_words(texts: list[str | None]) -> str:
+    return " ".join(filter(None, texts))[:SUMMARY_CHARS].casefold().replace("\0", " ") + " "
+
+
+def preview(text: str) -> str:
     return text if len(text) <= _PREVIEW_CHARS else text[:_PREVIEW_CHARS] + "…"
 
 
@@ -228,8 +279,18 @@ def _exposure(call: ModelCallRecord) -> dict[str, list[str]] | None:
     if len(fields) <= _MOST_FIELDS:
         return fields
     # So many paths are the keys of a table, which are data. Keep only those that were exposed.
-    exposed = {path: channels for path, channels in fields.items() if channels}
-    roots = dict.fromkeys(path.partition(".")[0] for path in fields)
-    hidden = roots.keys() - {path.partition(".")[0] for path in exposed}
-    kept = [*exposed.items(), *((root, []) for root in roots if root in hidden)]
-    return dict(kept[:_MOST_FIELDS])
+    kept: dict[str, list[str]] = {}
+    doubts: dict[str, dict[str, None]] = {}
+    for path, channels in fields.items():
+        of_root = doubts.setdefault(path.partition(".")[0], {})
+        if set(channels) - {TOO_SHORT, NOT_CHECKED}:
+            kept[path] = channels
+        else:
+            of_root.update(dict.fromkeys(channels))
+    exposed_roots = {path.partition(".")[0] for path in kept}
+    for root, of_root in doubts.items():
+        if of_root or root not in exposed_roots:
+            kept[root] = list(dict.fromkeys([*kept.get(root, ()), *of_root]))
+    if len(kept) <= _MOST_FIELDS:
+        return kept
+    return {**dict(islice(kept.items(), _MOST_FIELDS)), "…": [NOT_CHECKED]}

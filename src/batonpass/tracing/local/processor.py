@@ -25,7 +25,7 @@ from batonpass.tracing.processors import RecordProcessor
 from batonpass.tracing.records import TraceRecord
 from batonpass.tracing.redaction import plain
 from batonpass.tracing.spans import Span
-from batonpass.tracing.traces import Trace
+from batonpass.tracing.traces import Trace, TraceImpl
 
 if TYPE_CHECKING:
     from batonpass.tracing.local.writer import Writer
@@ -140,7 +140,8 @@ class LocalTraceProcessor(RecordProcessor):
 def _edge(trace: Trace, running: bool) -> TraceEdge:
     group_id = None if trace.group_id is None else str(trace.group_id)
     metadata = trace.metadata and plain(trace.metadata)
-    return TraceEdge(running, time.time(), str(trace.name), group_id, metadata)
+    secrets = trace._secrets if isinstance(trace, TraceImpl) else None
+    return TraceEdge(running, time.time(), str(trace.name), group_id, metadata, secrets)
 
 
 def limits(max_age_days: float | None = None, max_mb: float | None = None) -> tuple[float, float]:

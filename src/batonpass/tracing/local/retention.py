@@ -26,14 +26,14 @@ def delete(database: sqlite3.Connection, selection: str, *values: object) -> int
         (digests,) = database.execute(
             f"SELECT group_concat(blocks, ' ') FROM parts WHERE trace {_LISTED}", (ids,)
         ).fetchone()
-        _release_blocks(database, Counter((digests or "").split()))
+        release_blocks(database, Counter((digests or "").split()))
         for table in "parts", "agents", "handoffs", "sessions", "stops":
             database.execute(f"DELETE FROM {table} WHERE trace {_LISTED}", (ids,))
         database.execute(f"DELETE FROM traces WHERE id {_LISTED}", (ids,))
     return int(count)
 
 
-def _release_blocks(database: sqlite3.Connection, uses: Counter[str]) -> None:
+def release_blocks(database: sqlite3.Connection, uses: Counter[str]) -> None:
     database.execute(
         "UPDATE blocks SET uses = uses - used.value FROM json_each(?) AS used"
         " WHERE digest = used.key",

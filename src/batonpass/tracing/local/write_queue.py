@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 
 from batonpass.base.privacy import Privacy
+from batonpass.base.secret_mask import SecretMask
 from batonpass.tracing.local.trace_format import SpanEntry
 from batonpass.tracing.records import TraceRecord
 from batonpass.tracing.redaction import plain
@@ -25,6 +26,8 @@ class TraceEdge(Struct, gc=False):
     name: str
     group_id: str | None
     metadata: Any
+    secrets: SecretMask | None
+    """The private values of the trace's runs, which they go on adding to."""
 
 
 class SpanBegan(Struct, gc=False):
@@ -38,7 +41,8 @@ class Recorded(Struct, gc=False):
     privacy: Privacy | None
 
 
-QueuedEvent: TypeAlias = tuple[str, TraceEdge | SpanBegan | SpanEntry | Recorded]
+Event: TypeAlias = TraceEdge | SpanBegan | SpanEntry | Recorded
+QueuedEvent: TypeAlias = tuple[str, Event]
 """A trace's id, and what happened in it."""
 
 

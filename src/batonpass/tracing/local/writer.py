@@ -1,14 +1,15 @@
 """Writes batches of events to the database.
 
 Each call into SQLite gives up the GIL, and beside a busy event loop it takes milliseconds to get
-back. So a batch is a handful of statements of many rows each, and nothing is read first.
+back. So a batch is a handful of statements of many rows each. Nothing is read first, but for
+one query if a trace has new private values.
 """
 
 from __future__ import annotations
 
 import sqlite3
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
@@ -17,11 +18,11 @@ from typing import Any
 from batonpass.base import jsonio
 from batonpass.tracing.local import retention
 from batonpass.tracing.local.history import digest_of, encode
-from batonpass.tracing.local.part import Part, RunMemory
+from batonpass.tracing.local.part import SUMMARY_CHARS, Part, TraceMemory, search_words
+from batonpass.tracing.local.remasking import remask
 from batonpass.tracing.local.trace_file import connect, transaction
-from batonpass.tracing.local.write_queue import QueuedEvent
+from batonpass.tracing.local.write_queue import Event, QueuedEvent
 
-_SUMMARY_CHARS = 4000  # of path and of words, however long a trace goes on
 _ROWS_PER_STATEMENT = 1000  # SQLite takes 32,766 parameters
 _TRACES_REMEMBERED = 4096  # in case some are never finished
 _PRUNE_SECONDS = 0.05  # at a time, so that exiting stays quick
@@ -44,10 +45,10 @@ INSERT INTO traces (
     group_id = coalesce(excluded.group_id, group_id),
     session_id = coalesce(session_id, excluded.session_id),
     metadata = coalesce(excluded.metadata, metadata),
-    path = iif(length(path) < {_SUMMARY_CHARS}, path || excluded.path, path),
+    path = iif(length(path) < {SUMMARY_CHARS}, path || excluded.path, path),
     input = coalesce(input, excluded.input),
     output = coalesce(excluded.output, output),
-    words = substr(words || excluded.words, 1, {_SUMMARY_CHARS})
+    words = substr(words || excluded.words, 1, {SUMMARY_CHARS})
 """
 _OF_TRACE = "FROM (VALUES {}) CROSS JOIN traces WHERE trace_id = column1"
 _ADD_PARTS = f"INSERT INTO parts (trace, blocks, entries) SELECT id, column2, column3 {_OF_TRACE}"
@@ -86,7 +87,7 @@ class Writer:
         self.path, self._drop = path, drop
         self._database: sqlite3.Connection | None = None
         self._opened: int | None = None
-        self._runs: dict[str, dict[str, RunMemory]] = {}
+        self._traces: dict[str, TraceMemory] = {}
         self._prune_at = 0.0
         self._bytes_since_prune = 0
 
@@ -94,13 +95,18 @@ class Writer:
         """Stores `events`, and adds `dropped` to the count of lost spans: all or nothing."""
         try:
             database = self._open()
-            statements = self._statements(events)
+            digests: dict[bytes, str] = {}
+            parts = self._parts(events, digests)
+            statements = _rows([each for each in parts.items() if not each[1].is_empty], digests)
             statements[_ADD_COUNTS] = [("dropped", dropped)] if dropped else []
             with transaction(database):
+                was_rewritten = _mask_earlier_parts(database, parts)
                 for statement, rows in statements.items():
                     _insert(database, statement, rows)
+            if was_rewritten:
+                database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds old pages
         except Exception:
-            self._runs.clear()  # later calls must not build on history that was not stored
+            self._forget_what_is_stored()
             self.close()
             raise
         for *_, body in *statements[_ADD_PARTS], *statements[_ADD_BLOCKS]:
@@ -123,7 +129,7 @@ class Writer:
 
     def _open(self) -> sqlite3.Connection:
         if self._database and self._file_id() != self._opened:  # the user has deleted it
-            self._runs.clear()
+            self._forget_what_is_stored()
             self.close()
         if not self._database:
             self._database = connect(self.path)
@@ -133,28 +139,55 @@ class Writer:
     def _file_id(self) -> int | None:
         return self.path.stat().st_ino if self.path.exists() else None
 
-    def _statements(self, events: list[QueuedEvent]) -> dict[str, list[Any]]:
-        digests: dict[bytes, str] = {}
+    def _forget_what_is_stored(self) -> None:
+        """Later batches must not build on history, or on masking, that was not stored."""
+        for memory in self._traces.values():
+            memory.runs.clear()
+            memory.masked_for = 0
 
+    def _parts(self, events: list[QueuedEvent], digests: dict[bytes, str]) -> dict[str, Part]:
         def share(body: bytes) -> str:
             return digests.get(body) or digests.setdefault(body, digest_of(body))
 
-        parts: dict[str, Part] = {}
+        by_trace: dict[str, list[Event]] = defaultdict(list)
         for trace_id, event in events:
-            if (part := parts.get(trace_id)) is None:
-                part = parts[trace_id] = Part(self._runs.setdefault(trace_id, {}), share)
-            try:
-                part.add(event)
-            except Exception as error:
-                self._runs[trace_id].clear()
-                self._drop([(trace_id, event)], error)
-        for trace_id, part in parts.items():
+            by_trace[trace_id].append(event)
+        parts: dict[str, Part] = {}
+        for trace_id, its_events in by_trace.items():
+            memory = self._traces.setdefault(trace_id, TraceMemory())
+            part = parts[trace_id] = Part(memory, share)
+            part.learn_secrets(its_events)
+            for event in its_events:
+                try:
+                    part.add(event)
+                except Exception as error:
+                    memory.runs.clear()
+                    self._drop([(trace_id, event)], error)
             if part.edge and not part.edge.running:
-                del self._runs[trace_id]
-        while len(self._runs) > _TRACES_REMEMBERED:
-            del self._runs[next(iter(self._runs))]
+                del self._traces[trace_id]
+        while len(self._traces) > _TRACES_REMEMBERED:
+            del self._traces[next(iter(self._traces))]
+        return parts
 
-        return _rows([(key, part) for key, part in parts.items() if not part.is_empty], digests)
+
+def _mask_earlier_parts(database: sqlite3.Connection, parts: dict[str, Part]) -> bool:
+    """Rewrites what is stored of each trace that has new private values. True if any changed."""
+    grown = {key: part for key, part in parts.items() if part.masked_for > part.memory.masked_for}
+    if not grown:
+        return False
+    (stored,) = database.execute(
+        "SELECT json_group_array(json_array(key, traces.id))"
+        " FROM json_each(?) CROSS JOIN traces WHERE trace_id = value",
+        (jsonio.encode_text(list(grown)),),
+    ).fetchone()
+    memories, changed = [part.memory for part in grown.values()], False
+    for position, row in jsonio.decode(stored):
+        memory = memories[position]
+        if memory.secrets and remask(database, row, memory.secrets):
+            changed = True
+    for part in grown.values():
+        part.memory.masked_for = part.masked_for
+    return changed
 
 
 def _rows(parts: list[tuple[str, Part]], digests: dict[bytes, str]) -> dict[str, list[Any]]:
@@ -180,7 +213,6 @@ def _summary(trace_id: str, part: Part) -> tuple[Any, ...]:
     edge, spent = part.edge, part.agents.values()
     metadata = encode(edge.metadata).decode() if edge and edge.metadata else None
     labels = [edge.name, edge.group_id, metadata] if edge else []
-    words = " ".join(filter(None, [*labels, *part.sessions, *part.path, part.error, *part.words]))
     return (
         trace_id,
         part.started_at,
@@ -198,7 +230,7 @@ def _summary(trace_id: str, part: Part) -> tuple[Any, ...]:
         "".join(jsonio.encode_text(agent) + "," for agent in part.path[:100]),
         part.input,
         part.output,
-        words[:_SUMMARY_CHARS].casefold().replace("\0", " ") + " ",
+        search_words([*labels, *part.sessions, *part.path, part.error, *part.words]),
     )
 
 

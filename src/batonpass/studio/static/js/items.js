@@ -57,11 +57,27 @@ function content(value, show) {
   );
 }
 
-/** The context's fields, those that reached the model first. */
+// What an exposure lists in place of a channel when it cannot tell, and why.
+const DOUBTS = new Map([
+  ["too short to check", "A match for so short a value could be chance. It may have been sent."],
+  ["not checked", "This value was not looked for. It may have been sent."],
+]);
+
+const channelChip = (channel) =>
+  DOUBTS.has(channel)
+    ? h("span.chip.unchecked", { title: DOUBTS.get(channel) }, channel)
+    : originChip(channel);
+
+function rank(channels) {
+  if (!channels.length) return 2;
+  return channels.every((each) => DOUBTS.has(each)) ? 1 : 0;
+}
+
+/** The context's fields: those that reached the model, those that may have, then the rest. */
 export function exposureList(exposure) {
   if (!exposure || !Object.keys(exposure).length)
     return h("p.hint", "No context fields were recorded.");
-  const fields = Object.entries(exposure).sort(([, a], [, b]) => !a.length - !b.length);
+  const fields = Object.entries(exposure).sort(([, a], [, b]) => rank(a) - rank(b));
   return h(
     "ul.exposure",
     fields.map(([field, channels]) =>
@@ -70,7 +86,7 @@ export function exposureList(exposure) {
         h("code", field),
         h(
           "span.channels",
-          channels.length ? channels.map(originChip) : h("span.note", "not exposed"),
+          channels.length ? channels.map(channelChip) : h("span.note", "not exposed"),
         ),
       ),
     ),
