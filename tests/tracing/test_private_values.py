@@ -23,7 +23,7 @@ from batonpass import (
     trace,
 )
 from batonpass.cli.main import main
-from batonpass.tracing import BatchTraceProcessor, TracingExporter
+from batonpass.tracing import BatchTraceProcessor, TracingExporter, default_processor
 from tests.support.runs import call, script
 
 TOKEN = "Zq9x7w-Tok-4f9a77c2"
@@ -60,6 +60,16 @@ async def test_what_is_traced_around_a_run_is_masked(store, pause):
     assert_masked(store)
     [summary] = store.traces(search="email parcel around")
     assert summary.metadata == {"k": ["[private: token]"], "channel": "email"}
+
+
+async def test_what_was_queued_before_the_run_is_masked_while_the_trace_is_open(store):
+    agent = Agent("A", model=script("ok"))
+    # The writer is held, so that all of it is one batch and there is nothing stored to rewrite.
+    with default_processor()._backlog.handling, trace("w", metadata={"k": TOKEN}):
+        with custom_span("before", {"k": TOKEN}):
+            pass
+        await Runner.run(agent, "Q", context=Login(TOKEN))
+        assert_masked(store)
 
 
 def logging_in(login, pause, **options):
