@@ -16,7 +16,7 @@ import time
 
 from benchmarks.compare.chart import draw
 from benchmarks.compare.contest import CONTENDERS, ROOT, Failure, open_contest
-from benchmarks.compare.report import Results, report
+from benchmarks.compare.report import EARLIER, OURS, Results, report
 from benchmarks.compare.workloads import WORKLOADS
 
 OUTPUT = ROOT / "build/bench"
@@ -27,6 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("make bench", description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, help="the contenders to run")
+    parser.add_argument("--against", metavar="REVISION", help="compare with that commit alone")
     parser.add_argument("--rounds", type=int, help="default: each workload's own number")
     parser.add_argument("--profile", action="store_true", help="show where batonpass spends CPU")
     arguments = parser.parse_args()
@@ -34,16 +35,20 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no workload is called {unknown[0]}; choose from {', '.join(WORKLOADS)}")
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if arguments.against:
+        arguments.only = arguments.only or [*OURS, *EARLIER]
+    elif set(arguments.only or ()) & set(EARLIER):
+        parser.error("the earlier contenders need --against REVISION")
     arguments.workloads = arguments.workloads or list(WORKLOADS)
     return arguments
 
 
 async def measure(arguments: argparse.Namespace) -> Results:
-    results = {}
-    async with open_contest(arguments.profile) as contest:
+    results, usual = {}, [name for name, each in CONTENDERS.items() if not each.earlier]
+    async with open_contest(arguments.profile, arguments.against) as contest:
         for name in arguments.workloads:
             workload, began = WORKLOADS[name], time.monotonic()
-            contenders = list(arguments.only or workload.contenders or CONTENDERS)
+            contenders = list(arguments.only or workload.contenders or usual)
             rounds = arguments.rounds or workload.rounds
             try:
                 results[name] = await contest.measure(name, contenders, rounds)

@@ -4,13 +4,16 @@ import asyncio
 import json
 import os
 import ssl
+import subprocess
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from io import BytesIO
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from zipfile import ZipFile
 
 import trustme
 
@@ -32,11 +35,15 @@ class Contender(NamedTuple):
     environment: str
     program: str
     traces: bool = False
+    earlier: bool = False
+    """Runs the source of the revision that `--against` names."""
 
 
 CONTENDERS = {
     "batonpass": Contender("batonpass", "agents_sdk"),
     "batonpass+traces": Contender("batonpass", "agents_sdk", traces=True),
+    "earlier": Contender("batonpass", "agents_sdk", earlier=True),
+    "earlier+traces": Contender("batonpass", "agents_sdk", traces=True, earlier=True),
     "openai-agents": Contender("openai-agents", "agents_sdk"),
     "pydantic-ai": Contender("pydantic-ai", "pydantic_ai"),
     "agno": Contender("agno", "agno"),
@@ -86,7 +93,8 @@ class Contest:
 
     @asynccontextmanager
     async def _worker(self, name: str, contender: str) -> AsyncIterator[asyncio.subprocess.Process]:
-        environment, program, traces = CONTENDERS[contender]
+        environment, program, traces, earlier = CONTENDERS[contender]
+        source = {"PYTHONPATH": str(self._scratch / "earlier/src")} if earlier else {}
         worker = await asyncio.create_subprocess_exec(
             ENVIRONMENTS / environment / "bin/python",
             *("-m", "benchmarks.compare.worker", program, name, str(time.monotonic())),
@@ -94,7 +102,7 @@ class Contest:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             cwd=ROOT,
-            env=self._variables(name, traces),
+            env=self._variables(name, traces) | source,
         )
         try:
             if not WORKLOADS[name].cold:
@@ -131,7 +139,7 @@ async def _report_of(worker: asyncio.subprocess.Process) -> Sample:
 
 
 @asynccontextmanager
-async def open_contest(profile: bool) -> AsyncIterator[Contest]:
+async def open_contest(profile: bool, against: str | None) -> AsyncIterator[Contest]:
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     mock = Mock()
@@ -140,4 +148,9 @@ async def open_contest(profile: bool) -> AsyncIterator[Contest]:
         ports = {scheme: server.sockets[0].getsockname()[1] for scheme, server in servers.items()}
         with TemporaryDirectory() as scratch:
             authority.cert_pem.write_to_path(Path(scratch, "ca.pem"))
+            if against:
+                archive = subprocess.check_output(
+                    ["git", "archive", "--format=zip", against, "src"]
+                )
+                ZipFile(BytesIO(archive)).extractall(Path(scratch, "earlier"))
             yield Contest(mock, ports, Path(scratch), profile)

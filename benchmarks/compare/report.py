@@ -11,6 +11,7 @@ Results = dict[str, dict[str, list[Sample]]]
 """By workload, then by contender."""
 
 OURS = "batonpass", "batonpass+traces"
+EARLIER = "earlier", "earlier+traces"
 OTHER_PEERS = "pydantic-ai", "agno"
 _MEASURES = {"cpu_ms": "CPU, ms", "wall_ms": "Wall time, ms", "peak_mb": "Peak memory, MB"}
 
@@ -31,7 +32,7 @@ def times(value: float | None, base: float | None) -> str:
 
 def report(results: Results) -> str:
     tables = [_ratios(results), *(_measured(results, measure) for measure in _MEASURES)]
-    tables += _growth(results), _soak(results), _profile(results)
+    tables += _change(results), _growth(results), _soak(results), _profile(results)
     return "\n\n".join(filter(None, map(_markdown, tables)))
 
 
@@ -51,6 +52,15 @@ def _measured(results: Results, measure: str) -> Iterator[list[str]]:
     for name, samples in results.items():
         values = medians(samples, measure)
         yield [WORKLOADS[name].title, *(figure(values.get(each)) for each in contenders)]
+
+
+def _change(results: Results) -> Iterator[list[str]]:
+    yield ["CPU, as a share of the earlier commit's", "traces off", "traces on"]
+    for name, samples in results.items():
+        cpu = medians(samples, "cpu_ms")
+        pairs = [(cpu.get(now), cpu.get(then)) for now, then in zip(OURS, EARLIER, strict=True)]
+        if any(cells := [f"{now / then:.2f}" if now and then else "" for now, then in pairs]):
+            yield [WORKLOADS[name].title, *cells]
 
 
 def _growth(results: Results) -> Iterator[list[str]]:

@@ -15,7 +15,8 @@ from batonpass.run.config import (
     ToolNameCollisionPolicy,
     ToolNotFoundBehavior,
 )
-from batonpass.run.runner import Runner, RunOptions
+from batonpass.run.run import RunOptions
+from batonpass.run.runner import Runner
 from batonpass.run.state import RunState
 
 __all__ = [

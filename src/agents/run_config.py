@@ -14,7 +14,7 @@ from batonpass.run.config import (
     ToolNameCollisionPolicy,
     ToolNotFoundBehavior,
 )
-from batonpass.run.runner import RunOptions
+from batonpass.run.run import RunOptions
 
 __all__ = [
     "DEFAULT_MAX_TURNS",

@@ -127,6 +127,14 @@ from batonpass.history.run_items import (
     ToolCallOutputItem,
 )
 from batonpass.history.turns import Turn
+from batonpass.journal.run_events import (
+    AgentChanged,
+    ApprovalAnswered,
+    ApprovalAsked,
+    ItemAdded,
+    RunEnded,
+    RunEvent,
+)
 from batonpass.models.defaults import (
     set_default_openai_api,
     set_default_openai_client,
@@ -164,6 +172,8 @@ from batonpass.run.stream_events import (
     RawResponsesStreamEvent,
     RunItemStreamEvent,
     StreamEvent,
+    TextDelta,
+    TextDiscarded,
 )
 from batonpass.run.streamed_result import RunResultStreaming
 from batonpass.sessions.encrypted import EncryptedSession
@@ -277,6 +287,7 @@ __all__ = [
     "RECOMMENDED_PROMPT_PREFIX",
     "Agent",
     "AgentBase",
+    "AgentChanged",
     "AgentHookContext",
     "AgentHooks",
     "AgentOutputSchema",
@@ -287,6 +298,8 @@ __all__ = [
     "AgentUpdatedStreamEvent",
     "AgentsException",
     "AnthropicModel",
+    "ApprovalAnswered",
+    "ApprovalAsked",
     "AsyncSQLiteSession",
     "AuditEntry",
     "Budget",
@@ -323,6 +336,7 @@ __all__ = [
     "InputGuardrailResult",
     "InputGuardrailTripwireTriggered",
     "InputItem",
+    "ItemAdded",
     "ItemHelpers",
     "MCPApprovalRequestItem",
     "MCPApprovalResponseItem",
@@ -370,12 +384,14 @@ __all__ = [
     "RunConfig",
     "RunConflictError",
     "RunContextWrapper",
+    "RunEnded",
     "RunErrorData",
     "RunErrorDetails",
     "RunErrorHandler",
     "RunErrorHandlerInput",
     "RunErrorHandlerResult",
     "RunErrorHandlers",
+    "RunEvent",
     "RunHooks",
     "RunItem",
     "RunItemStreamEvent",
@@ -400,6 +416,8 @@ __all__ = [
     "TContext",
     "TResponseInputItem",
     "TaskSpanData",
+    "TextDelta",
+    "TextDiscarded",
     "Tool",
     "ToolApprovalItem",
     "ToolCallItem",

@@ -4,11 +4,12 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from batonpass import Agent, EncryptedSession, Runner, SQLiteSession
+from batonpass import Agent, EncryptedSession, Runner, RunStore, SQLiteSession
 from batonpass.cli.main import main
 from batonpass.testing import ScriptedModel, assistant_message
 from batonpass.tracing.store import TraceStore
 from tests.support.conversations import call, exchanges, result, said, user
+from tests.support.counter import Counter
 
 ITEMS = [*exchanges(1), user("我要退款"), call("refund"), result("done"), said("好")]
 
@@ -95,3 +96,11 @@ def test_mistakes_are_named_and_change_nothing(tmp_path, database):
         assert "There is no session 'nobody'" in sessions(*command, code=2)
     assert kept.read_text() == "kept"
     assert sessions("list") == "There are no sessions.\n"
+
+
+def test_undo_cancels_the_turns_paused_run(database):
+    with RunStore(database) as store:
+        durable = {"run_id": "r", "store": store}
+        asyncio.run(Counter().say("refund 250", SQLiteSession("s", database), **durable))
+        assert "Cancelled its run 'r'" in sessions("undo", "s")
+        assert asyncio.run(store.get("r")).status == "cancelled"

@@ -127,14 +127,14 @@ def die():
 
 def die_at_entry(position):
     """The entry is not on disk, and whatever led to it has happened."""
-    apply = Journal._apply
+    apply = Journal.apply
 
     def apply_or_die(journal, entry):
         if not journal.parent and len(journal.entries) == position:
             die()
         apply(journal, entry)
 
-    Journal._apply = apply_or_die
+    Journal.apply = apply_or_die
 
 
 def die_after_write(count):

@@ -172,9 +172,10 @@ async def test_an_approval_is_good_for_one_attempt(store):
     state.approve(item)
     saved = state.to_string()
     await desk.interrupt(store, input=state)
-    restored = await RunState.from_string(desk.agent, saved, context_override=Account())
-    [doubt] = (await desk.run(store, restored, context=None)).interruptions
-    assert (doubt.reason, desk.effects) == ("unknown_outcome", [5])
+    for _ in range(2):  # only the second time does the store have a question to misapply it to
+        restored = await RunState.from_string(desk.agent, saved, context_override=Account())
+        [doubt] = (await desk.run(store, restored, context=None)).interruptions
+        assert (doubt.reason, desk.effects) == ("unknown_outcome", [5])
     with pytest.raises(UserError, match="not waiting on call 'a'"):
         await store.approve("r", item)
 
@@ -188,6 +189,7 @@ async def test_a_finished_calls_context_survives_a_failing_hook(store):
     with pytest.raises(UserError):
         await desk.run(store, hooks=Failing())
     assert (await store.get("r")).error.endswith("no luck with [private: token]")
+    assert [event async for event in store.events("r")][-1].error.endswith("[private: token]")
     assert (await desk.run(store)).context_wrapper.context.refunds == desk.effects == [5, 7]
 
 
@@ -291,7 +293,7 @@ async def test_a_position_is_taken_once(store):
     await Desk(needs_approval=True).run(store)
     async with store.open("r", None) as log:
         with pytest.raises(RunConflictError, match="entry 1 that another process wrote"):
-            await log.append(1, [{"is": "Admitted"}], "running")
+            await log.append(1, [{"v": 2, "type": "input_passed"}], "running")
 
 
 async def test_cancelling_keeps_the_running_calls_result_and_starts_no_other(store):
@@ -398,8 +400,8 @@ async def test_a_store_in_format_1_goes_on(tmp_path):
 @pytest.mark.parametrize(
     ("edit", "complaint"),
     [
-        ("UPDATE batonpass_format SET version = 2", "in format 2.*Upgrade"),
-        ("""UPDATE batonpass_entries SET record = replace(record, 'sion":1', 'sion":2')""", "Upg"),
+        ("UPDATE batonpass_format SET version = 99", "in format 99.*Upgrade"),
+        ("""UPDATE batonpass_entries SET record = replace(record, 'sion":1', 'sion":9')""", "Upg"),
         ("UPDATE batonpass_entries SET record = '{' WHERE position = 2", "damaged"),
         ("DELETE FROM batonpass_entries WHERE position = 2", "damaged"),
     ],

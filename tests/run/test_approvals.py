@@ -17,7 +17,7 @@ from batonpass import (
     remove_all_tools,
 )
 from batonpass import GuardrailFunctionOutput as Verdict
-from tests.support.runs import brief, call, input_check, script
+from tests.support.runs import WAITING, brief, call, input_check, script
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -142,17 +142,17 @@ async def test_a_late_approval_leaves_a_valid_history(pay):
     agent, session = Agent("A", model=model, tools=[pay]), SQLiteSession("s")
     state = (await Runner.run(agent, "pay", session=session)).to_state()
     await Runner.run(agent, "hi", session=session)
-    assert brief(model.last_call.input) == ["user: pay", "user: hi"]
+    assert brief(model.last_call.input) == ["user: pay", "call c1", f"c1 -> {WAITING}", "user: hi"]
     state.approve(state.get_interruptions()[0])
     await Runner.run(agent, state, session=session)
     await Runner.run(agent, "thanks", session=session)
     assert brief(model.last_call.input) == [
         "user: pay",
-        "user: hi",
-        "assistant: hello",
         "call c1",
         "c1 -> paid 50",
         "assistant: it is paid",
+        "user: hi",
+        "assistant: hello",
         "user: thanks",
     ]
 
@@ -221,7 +221,8 @@ async def test_a_paused_runs_response_id_is_not_chained_onto(pay):
     paused = await Runner.run(agent, "Q", session=session)
     await Runner.run(agent, "no", session=session, previous_response_id=paused.last_response_id)
     sent = model.last_call
-    assert (sent.previous_response_id, brief(sent.input)) == (None, ["user: Q", "user: no"])
+    assert sent.previous_response_id is None
+    assert brief(sent.input) == ["user: Q", "call c1", f"c1 -> {WAITING}", "user: no"]
 
 
 async def test_the_caller_may_bring_the_result_of_a_stored_call(pay):
@@ -259,7 +260,7 @@ async def test_a_state_of_every_format_version_goes_on(sample, pay, paid):
     ("change", "complaint"),
     [
         (lambda saved: {"$schemaVersion": "1.26"}, "saved by the OpenAI Agents SDK"),
-        (lambda saved: saved | {"$schemaVersion": "batonpass/2"}, "Upgrade batonpass"),
+        (lambda saved: saved | {"$schemaVersion": "batonpass/99"}, "Upgrade batonpass"),
         (lambda saved: saved | {"journal": saved["journal"][:1] + saved["journal"][5:]}, "damaged"),
         (lambda saved: {"$schemaVersion": "batonpass/1"}, "damaged"),
         (lambda saved: [], "not a saved run state"),

@@ -106,9 +106,9 @@ async def test_bytes_that_are_not_text_spoil_only_their_row(tmp_path):
 
 async def test_a_newer_format_is_refused_and_left_alone(open_id):
     session = open_id("ada")
-    await plant(session, add=[json.dumps(user("q"))], notes=[Note(LOG, '{"v": 2}')])
+    await plant(session, add=[json.dumps(user("q"))], notes=[Note(LOG, '{"v": 99}')])
     for action in (session.add_items(exchanges(1)), session.pop_item()):
-        with pytest.raises(SessionError, match=r"'ada'.*format 2.*Upgrade"):
+        with pytest.raises(SessionError, match=r"'ada'.*format 99.*Upgrade"):
             await action
     assert await session.get_items() == [user("q")]
 

@@ -85,6 +85,19 @@ async def test_format_1(url, open_id):
     assert (await Conversation(session).undo()).tools_run == ["refund", "log"]
 
 
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+async def test_format_2(url, open_id):
+    await load("format-2", url)
+    conversation = Conversation(open_id("plain"))
+    turns = await conversation.turns()
+    assert [(turn.question, turn.answer, texts(turn.waiting_calls)) for turn in turns] == [
+        ("refund 1", "re: refund 1", []),
+        ("refund 2", "", ["refund"]),
+    ]
+    undone = [entry.item for entry in await conversation.audit() if entry.status == "undone"]
+    assert texts(undone) == ["parcel?", "re: parcel?"]
+
+
 async def test_sqlite_rows_are_one_item_each_and_clearing_leaves_nothing(tmp_path):
     path = tmp_path / "s.db"
     session = SQLiteSession("s", path, "my_sessions", "my_messages")

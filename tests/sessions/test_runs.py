@@ -28,6 +28,7 @@ from batonpass.history.pairing import repair
 from batonpass.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from tests.support.conversations import ListSession, exchanges, texts
 from tests.support.mock_server import Answer, MockServer
+from tests.support.runs import WAITING
 
 RESUME = RunConfig(resume_last_agent=True)
 AT_ONCE = RunConfig(session_settings=SessionSettings(wait_seconds=0))
@@ -131,7 +132,7 @@ async def test_an_approval_holds_nobody_up_and_can_be_resumed_later(make, interj
     if interject:
         other = saying("Not yet")
         await Runner.run(other, "Well?", session=make(), run_config=AT_ONCE)
-        assert texts(other.model.last_call.input) == ["Refund", "Well?"]
+        assert texts(other.model.last_call.input) == ["Refund", "refund", WAITING, "Well?"]
 
     state = await RunState.from_string(agent, saved)
     state.approve(state.get_interruptions()[0])

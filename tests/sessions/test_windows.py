@@ -11,6 +11,7 @@ from batonpass.sessions.conversation import Conversation
 from batonpass.sessions.encrypted import EncryptedSession
 from batonpass.sessions.settings import SessionSettings
 from batonpass.sessions.sqlite import SQLiteSession
+from batonpass.sessions.summary import SummaryFailed, as_transcript
 from tests.support.conversations import ListSession, call, exchanges, result, said, texts, user
 
 ANSWER = {"type": "message", **said("Oslo")}
@@ -34,7 +35,7 @@ class Summariser:
         self.asked = []
 
     async def __call__(self, model, instructions, items):
-        self.asked.append(text_of(items[0]))
+        self.asked.append(text_of(as_transcript(items)[0]))
         return f"summary {len(self.asked)}"
 
 
@@ -110,7 +111,7 @@ async def test_a_summary_rolls_forward_is_kept_and_is_undone(make):
         assert await summarised(make(), ask) == ["summary 1", "q1", "a1", "q2", "a2"]
     await make().add_items(exchanges(1, 3))
     assert await summarised(make(), ask) == ["summary 2", "q2", "a2", "q3", "a3"]
-    assert ask.asked[1].endswith("summary 1\n\nNew part:\nuser: q1\nassistant: a1")
+    assert ask.asked[1].endswith("summary 1\nuser: q1\nassistant: a1")
     assert await make().get_items() == exchanges(4)
 
     for _ in range(3):
@@ -159,7 +160,7 @@ async def test_a_failed_summary_leaves_the_window(caplog):
 
         return ask
 
-    assert await summarised(session, failing(OSError("down"))) == ["q1", "a1", "q2", "a2"]
+    assert await summarised(session, failing(SummaryFailed("down"))) == ["q1", "a1", "q2", "a2"]
     assert "'ada'" in caplog.text and "down" in caplog.text
     with pytest.raises(BudgetExceeded):
         await summarised(session, failing(BudgetExceeded("requests", 1, 1)))

@@ -11,6 +11,8 @@ from batonpass import (
 )
 from batonpass.testing import ScriptedModel, assistant_message, function_call
 
+WAITING = "Not run yet: this call is waiting for a person's approval. Do not make it again."
+
 
 def call(name, call_id, **arguments):
     return function_call(name, arguments, call_id=call_id)

@@ -6,13 +6,11 @@ import re
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
-from batonpass.agent.error_masking import masked_error
-from batonpass.agent.private import PrivateSearch, flat_values, private_fields
-from batonpass.agent.private_texts import PrivateTexts, text_form, texts_in
+from batonpass.agent.private import PrivateSearch, flat_values
+from batonpass.agent.private_texts import PrivateTexts, texts_in
 from batonpass.base.errors import ContextLeakError
 from batonpass.base.jsonio import map_text
 from batonpass.base.log import logger
-from batonpass.base.secret_mask import PLACEHOLDER as _PLACEHOLDER
 from batonpass.base.secret_mask import SecretMask, SecretSpelling, is_too_short, spellings
 
 T = TypeVar("T")
@@ -109,17 +107,6 @@ class Boundary:
         mask = self.masker()
         return map_text(value, mask) if mask else value
 
-    def unmasked(self, value: T) -> T:
-        """The inverse of `masked`, for the private fields that are text."""
-        fields = [each for context in self._contexts for each in private_fields(context).items()]
-
-        def restore(text: str) -> str:
-            for field, secret in fields:
-                text = text.replace(_PLACEHOLDER.format(field), text_form(secret))
-            return text
-
-        return map_text(value, restore) if fields else value
-
     @property
     def is_watching(self) -> bool:
         return bool(self._contexts)
@@ -146,6 +133,8 @@ class Boundary:
 
     def mask_error(self, error: BaseException) -> BaseException:
         """The error to raise: `error` masked in place, or a masked copy if it cannot be changed."""
+        from batonpass.agent.error_masking import masked_error  # most programs never need it
+
         mask = self.masker()
         return masked_error(error, mask) if mask else error
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from batonpass.history.items import TResponseInputItem
     from batonpass.history.run_items import ToolApprovalItem
     from batonpass.journal.approvals import Approvals
+    from batonpass.journal.journal import Journal
+    from batonpass.journal.open_turn import Call
     from batonpass.run.config import RunConfig
 
 TContext = TypeVar("TContext", default=Any)
@@ -88,6 +90,8 @@ class ToolContext(RunContextWrapper[TContext]):
     run_config: RunConfig | None = field(default=None, repr=False)
     idempotency_key: str = ""
     """Unique to this run and call, and the same if the call is run again after a crash."""
+    _call: tuple[Journal, Call, Any] | None = field(default=None, init=False, repr=False)
+    """The journal, the call in it and the tool, through which an agent tool nests its run."""
 
     def __init__(
         self,
@@ -145,5 +149,5 @@ class ToolContext(RunContextWrapper[TContext]):
             turn_input=context.turn_input,
             tool_input=context.tool_input,
         )
-        made._approvals = context._approvals
+        made._approvals, made._call = context._approvals, getattr(context, "_call", None)
         return made

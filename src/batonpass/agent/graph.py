@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -35,12 +36,31 @@ def edges(agent: Agent[Any]) -> list[Edge]:
     return found
 
 
-def reachable_agents(agent: Agent[Any]) -> list[Agent[Any]]:
-    """`agent` and all that it leads to, each once, nearest first and then in declared order."""
-    found, seen = [agent], {id(agent)}
-    for source in found:  # grows as it is walked
-        for edge in edges(source):
-            if edge.target and id(edge.target) not in seen:
-                seen.add(id(edge.target))
-                found.append(edge.target)
+def targets(agent: Agent[Any]) -> list[Agent[Any]]:
+    """The agents at the end of `edges(agent)`, without the cost of naming each way."""
+    found = []
+    for each in (*agent.handoffs, *agent.tools):
+        target = each if isinstance(each, Agent) else getattr(each, "agent", None)
+        if target is not None and isinstance(target, Agent):
+            found.append(target)
     return found
+
+
+def walk_agents(
+    start: Agent[Any], leads_to: Callable[[Agent[Any]], Iterable[Agent[Any]]] = targets
+) -> Iterator[Agent[Any]]:
+    """`start` and all that it leads to, each once, nearest first and then in declared order.
+
+    `leads_to` is asked about an agent only after the caller has had that agent.
+    """
+    found, seen = [start], {id(start)}
+    for agent in found:  # grows as it is walked
+        yield agent
+        for target in leads_to(agent):
+            if id(target) not in seen:
+                seen.add(id(target))
+                found.append(target)
+
+
+def reachable_agents(agent: Agent[Any]) -> list[Agent[Any]]:
+    return list(walk_agents(agent))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from batonpass.agent.agent import Agent
-from batonpass.agent.graph import edges
+from batonpass.agent.graph import edges, walk_agents
 from batonpass.base.extras import needs_extra
 from batonpass.base.jsonio import well_formed
 
@@ -36,33 +36,36 @@ def draw_graph(agent: Agent[Any], filename: str | None = None) -> graphviz.Sourc
 def get_main_graph(agent: Agent[Any]) -> str:
     """The graph that starts at `agent`, in the DOT language."""
     drawing = _Drawing()
-    drawing.arrow(drawing.start, drawing.add_agent(agent, "first agent"))
+    drawing.arrow(drawing.start, drawing.node(id(agent), agent.name, "first agent"))
+    for each in walk_agents(agent, _handoff_targets):
+        drawing.add_agent(each)
     return "\n    ".join(["digraph G {", 'node [fontname="Arial"];', *drawing.lines]) + "\n}\n"
+
+
+def _handoff_targets(agent: Agent[Any]) -> list[Agent[Any]]:
+    return [edge.target for edge in edges(agent) if edge.kind == "handoff" and edge.target]
 
 
 class _Drawing:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._nodes: dict[object, str] = {}
-        self.start = self._node("start", "__start__", "terminal")
-        self._end = self._node("end", "__end__", "terminal")
+        self.start = self.node("start", "__start__", "terminal")
+        self._end = self.node("end", "__end__", "terminal")
 
-    def add_agent(self, agent: Agent[Any], look: str = "agent") -> str:
-        if id(agent) in self._nodes:
-            return self._nodes[id(agent)]
-        node = self._node(id(agent), agent.name, look)
+    def add_agent(self, agent: Agent[Any]) -> None:
+        node = self.node(id(agent), agent.name, "agent")
         for tool in agent.tools:
-            self._both_ways(node, self._node(id(tool), tool.name, "tool"), "dotted")
+            self._both_ways(node, self.node(id(tool), tool.name, "tool"), "dotted")
         for server in agent.mcp_servers:
-            self._both_ways(node, self._node(id(server), server.name, "server"), "dashed")
+            self._both_ways(node, self.node(id(server), server.name, "server"), "dashed")
         for edge in edges(agent):
             if edge.kind == "handoff" and edge.target:
-                self.arrow(node, self.add_agent(edge.target))
+                self.arrow(node, self.node(id(edge.target), edge.target.name, "agent"))
             elif edge.kind == "handoff":
-                self.arrow(node, self._node(("agent", edge.target_name), edge.target_name, "agent"))
+                self.arrow(node, self.node(("agent", edge.target_name), edge.target_name, "agent"))
         if not agent.handoffs:
             self.arrow(node, self._end)
-        return node
 
     def arrow(self, source: str, target: str, style: str = "solid") -> None:
         self.lines.append(f"{source} -> {target} [style={style}];")
@@ -71,7 +74,7 @@ class _Drawing:
         self.arrow(one, other, style)
         self.arrow(other, one, style)
 
-    def _node(self, key: object, name: str, look: str) -> str:
+    def node(self, key: object, name: str, look: str) -> str:
         """Declares the node for `key` once. Different things of one name stay different nodes."""
         if key not in self._nodes:
             node = label = _quoted(name)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
@@ -64,6 +64,11 @@ def map_text(value: Any, change: Callable[[str], str]) -> Any:
     if hasattr(value, "model_dump") and not isinstance(value, type):
         return map_text(value.model_dump(exclude_unset=True, warnings=False), change)
     return value
+
+
+def to_plain(value: Any, order: Literal["sorted"] | None = None) -> Any:
+    """`value` with its structs and models as dicts. Unlike `copy`, it makes no text on the way."""
+    return msgspec.to_builtins(value, enc_hook=_encode_other, order=order)
 
 
 def copy(value: Any) -> Any:

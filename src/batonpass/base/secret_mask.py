@@ -11,7 +11,8 @@ from typing import NamedTuple
 PLACEHOLDER = "[private: {}]"
 
 # Kana, ideographs and hangul: two such characters are already a name.
-_CJK = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]")
+# Compiled on first use, since that takes several milliseconds.
+_CJK = "[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]"
 _NEVER_ESCAPED = re.compile(r"[ !#-&(-\[\]-~]*")
 # pydantic's errors quote the two ends of a long input, and these are copied into other messages.
 _SHORTENED_INPUT = re.compile(r"input_value=(.{16,25})\.\.\.(.{16,25}), input_type=")
@@ -23,7 +24,7 @@ _PREFIX = 4
 
 def is_too_short(text: str) -> bool:
     """Whether a match for `text` could not be told from chance."""
-    return len(text) < 4 and (len(text) < 2 or not _CJK.search(text))
+    return len(text) < 4 and (len(text) < 2 or text.isascii() or not re.search(_CJK, text))
 
 
 def spellings(text: str) -> tuple[str, ...]:

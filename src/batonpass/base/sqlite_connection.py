@@ -1,4 +1,4 @@
-"""What it takes to share a SQLite file safely between processes."""
+"""Opens SQLite files so that only their owner can read them, and processes can share them."""
 
 from __future__ import annotations
 
@@ -6,9 +6,46 @@ import os
 import sqlite3
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Protocol
 from weakref import WeakSet
+
+
+def create_private_file(path: str | os.PathLike[str]) -> None:
+    """Makes a new database readable by its owner only. SQLite gives its side files the same mode.
+
+    An existing file is not opened: closing it would drop the locks of this process's connections.
+    """
+    with suppress(OSError):  # connecting reports a file that cannot be made
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
+def open_sqlite(
+    path: str | os.PathLike[str] | None,
+    patience: float,
+    *pragmas: str,
+    cached_statements: int = 128,
+) -> sqlite3.Connection:
+    """A connection for any thread, with no implicit transactions. With no path, it is in memory.
+
+    A statement waits `patience` seconds for a lock. Deleted rows are overwritten.
+    """
+    if path:
+        create_private_file(path)
+    connection = sqlite3.connect(
+        path or ":memory:",
+        timeout=patience,
+        isolation_level=None,
+        check_same_thread=False,
+        cached_statements=cached_statements,
+    )
+    try:
+        for pragma in ("secure_delete = ON", *pragmas):
+            connection.execute(f"PRAGMA {pragma}")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
 
 
 def use_wal(connection: sqlite3.Connection, patience: float) -> None:

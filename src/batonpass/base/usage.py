@@ -73,14 +73,15 @@ class Usage:
         self.output_tokens += other.output_tokens or 0
         self.total_tokens += other.total_tokens or 0
         mine, theirs = self.input_tokens_details, other.input_tokens_details
-        self.input_tokens_details = InputTokensDetails(
-            mine.cached_tokens + theirs.cached_tokens,
-            mine.cache_write_tokens + theirs.cache_write_tokens,
-        )
-        self.output_tokens_details = OutputTokensDetails(
-            self.output_tokens_details.reasoning_tokens
-            + other.output_tokens_details.reasoning_tokens
-        )
+        if theirs.cached_tokens or theirs.cache_write_tokens:
+            self.input_tokens_details = InputTokensDetails(
+                mine.cached_tokens + theirs.cached_tokens,
+                mine.cache_write_tokens + theirs.cache_write_tokens,
+            )
+        if reasoning := other.output_tokens_details.reasoning_tokens:
+            self.output_tokens_details = OutputTokensDetails(
+                self.output_tokens_details.reasoning_tokens + reasoning
+            )
         if other.request_usage_entries:
             self.request_usage_entries.extend(other.request_usage_entries)
         elif other.requests == 1 and other.total_tokens:

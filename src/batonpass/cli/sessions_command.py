@@ -137,25 +137,38 @@ async def import_(database: SessionDatabase, session_id: str, file: IO[bytes]) -
     click.echo(f"Imported {count} items into {session_id!r}.")
 
 
-@command.command()
-@_id_argument
-@key_option
-@_in_database()
-async def undo(database: SessionDatabase, session_id: str) -> None:
-    """Remove the last turn. The audit still shows it."""
-    click.echo(describe_undone(await (await _existing(database, session_id)).undo()))
-
-
-@command.command()
-@_id_argument
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
-@click.option(
+_runs_db_option = click.option(
     "--runs-db",
     metavar="URL",
     envvar="BATONPASS_RUNS_DB",
     show_envvar=True,
     help="The store of its durable runs.  [default: --db]",
 )
+
+
+@command.command()
+@_id_argument
+@key_option
+@_runs_db_option
+@_in_database()
+async def undo(database: SessionDatabase, session_id: str, runs_db: str | None) -> None:
+    """Remove the last turn, and cancel its paused run. The audit still shows it."""
+    turn = await (await _existing(database, session_id)).undo()
+    click.echo(describe_undone(turn))
+    for run_id in turn.paused_run_ids if turn else ():
+        try:
+            with existing_store(runs_db or database.url) as store:
+                await store.cancel(run_id)
+            click.echo(printable(f"Cancelled its run {run_id!r}."))
+        except UserError as error:
+            hint = "It cannot go on; to take it off the waiting list, use `batonpass runs cancel`."
+            click.echo(printable(f"Its run {run_id!r} was not cancelled. {error} {hint}"), err=True)
+
+
+@command.command()
+@_id_argument
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@_runs_db_option
 @_in_database()
 async def delete(
     database: SessionDatabase, session_id: str, yes: bool, runs_db: str | None

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -20,10 +21,13 @@ from batonpass.base.errors import RunConflictError, RunStoreError
 from batonpass.base.log import logger
 from batonpass.base.processes import new_holder
 from batonpass.durable import rows
+from batonpass.durable.shared_history import has_history, refer_to_history
+from batonpass.durable.stored_run import status_of
+from batonpass.journal.stored_format import is_stop, starting_agent_of, starts_a_call
 
 if TYPE_CHECKING:
     from batonpass.durable.run_database import Execute, RunDatabase, TableRow
-    from batonpass.journal.codec import Record
+    from batonpass.journal.stored_format import Record
     from batonpass.sessions.cipher import Cipher
 
 Admit: TypeAlias = "Callable[[Execute], Cipher | None]"
@@ -72,7 +76,8 @@ class Hold:
             await asyncio.sleep(min(self._seconds / 20, 0.1))
 
     async def append(self, position: int, records: list[Record], status: str) -> None:
-        texts = [rows.seal(record, self.cipher) for record in records]
+        # A history is sealed inside the transaction, once it is known which of its items are new.
+        texts = [None if has_history(self.run, r) else rows.seal(r, self.cipher) for r in records]
 
         def write(execute: Execute) -> bool:
             updated = self._update(
@@ -80,20 +85,27 @@ class Hold:
                 "status = CASE status WHEN 'cancelled' THEN status ELSE :status END, error = NULL, "
                 "agent = coalesce(agent, :agent), updated = {now}, expires = {now} + :seconds",
                 status=status,
-                agent=records[0]["agent"] if records and not position else None,
+                agent=starting_agent_of(records[0]) if records and not position else None,
             )
             if not updated:
                 raise self._conflict("was taken over by another process, or deleted")
-            cancelled: bool = updated[0]["status"] == "cancelled"
-            # A cancelled run keeps what was done, and starts nothing.
-            kept = len([*takewhile(_starts_nothing, records)]) if cancelled else len(records)
-            for at, text in enumerate(texts[:kept], position):
-                self._insert(execute, at, text)
+            cancelled: bool = updated[0]["status"] == "cancelled" and status != "cancelled"
+            kept = len([*takewhile(_outlasts_cancelling, records)]) if cancelled else len(records)
+            for at, (record, text) in enumerate(zip(records[:kept], texts, strict=False), position):
+                self._insert(execute, at, text or self._sealed_by_reference(execute, record))
             return cancelled
 
         self._has_written = True
         if await self._database.write(write):
             raise self._conflict("was cancelled")
+
+    async def status_of(self, run_id: str) -> str | None:
+        run = await self._database.read(partial(rows.find, run_id=run_id))
+        return status_of(run) if run else None
+
+    def _sealed_by_reference(self, execute: Execute, record: Record) -> str:
+        referring = refer_to_history(self._database, execute, self.run, self.cipher, record)
+        return rows.seal(referring, self.cipher)
 
     def _insert(self, execute: Execute, position: int, text: str) -> None:
         inserted = execute(
@@ -138,8 +150,9 @@ class Hold:
         return RunConflictError(f"Run {self._run_id!r} {why}, so it does not go on here.")
 
 
-def _starts_nothing(record: Record) -> bool:
-    return _starts_nothing(record["entry"]) if "entry" in record else record["is"] != "Started"
+def _outlasts_cancelling(record: Record) -> bool:
+    """A cancelled run keeps what was done, starts nothing, and has no other end."""
+    return not (starts_a_call(record) or is_stop(record))
 
 
 class Holds:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import uuid
 from collections.abc import AsyncIterator
 from functools import partial
@@ -12,19 +11,19 @@ from batonpass.agent.agent import Agent
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
 from batonpass.durable import rows
+from batonpass.durable.polling import Poller
 from batonpass.durable.run_store import RunStore
-from batonpass.durable.stored_run import StoredRun, describe, status_of
+from batonpass.durable.stored_run import StoredRun, describe, is_at_rest
 from batonpass.history.items import to_items
 from batonpass.journal.codec import Codec
-from batonpass.journal.context_snapshot import snapshot
+from batonpass.journal.context.keeper import context_to_json
+from batonpass.journal.run_events import ItemAdded
 from batonpass.sessions.cipher import Cipher
 
 if TYPE_CHECKING:
     from batonpass.durable.run_database import Execute, TableRow
     from batonpass.history.items import TResponseInputItem
     from batonpass.history.run_items import RunItem
-
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 
 
 class RunQueue(RunStore):
@@ -54,7 +53,7 @@ class RunQueue(RunStore):
         run_id = f"run_{uuid.uuid4().hex}" if run_id is None else run_id
         session_id = session_id and jsonio.well_formed(session_id)
         given = jsonio.copy(input if isinstance(input, str) else to_items(input))
-        request = {"input": given, "context": snapshot(context).context}
+        request = {"input": given, "context": context_to_json(context)}
         cipher = Cipher(session_id, self._key, None) if self._key and session_id else None
 
         def store(execute: Execute) -> TableRow:
@@ -73,34 +72,16 @@ class RunQueue(RunStore):
 
     async def wait(self, run_id: str) -> StoredRun:
         """The run, once it is finished, paused, failed, parked or cancelled: see its `status`."""
-        pause = _SHORTEST_PAUSE
+        poller = Poller()
         while True:
-            if _is_at_rest(await self._database.read(partial(rows.existing, run_id=run_id))):
+            if is_at_rest(await self._database.read(partial(rows.existing, run_id=run_id))):
                 run, cipher, records = await self._read(run_id)
-                if _is_at_rest(run):  # unless it was answered just now
+                if is_at_rest(run):  # unless it was answered just now
                     return describe(run, Codec(None).read(records), cipher)
-            await asyncio.sleep(pause := _longer(pause))
+            await poller.pause()
 
     async def follow(self, run_id: str) -> AsyncIterator[RunItem]:
         """The run's items from the first, as they are stored, until `wait` would return."""
-        codec, pause = Codec(None), _SHORTEST_PAUSE
-        journal, arrived = codec.read([]), list["RunItem"]()
-        journal.on_item = arrived.append
-        while True:
-            run, _, records = await self._read(run_id, len(journal.entries))
-            codec.read(records, into=journal)
-            while arrived:
-                yield arrived.pop(0)
-            if _is_at_rest(run):
-                return
-            pause = _SHORTEST_PAUSE if records else _longer(pause)
-            await asyncio.sleep(pause)
-
-
-def _is_at_rest(run: TableRow) -> bool:
-    status = status_of(run)
-    return status not in ("queued", "running") and not (status == "interrupted" and run["request"])
-
-
-def _longer(pause: float) -> float:
-    return min(pause * 1.3, _LONGEST_PAUSE)
+        async for event in self.events(run_id):
+            if isinstance(event, ItemAdded):
+                yield event.item

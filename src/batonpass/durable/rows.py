@@ -8,10 +8,11 @@ from batonpass.base import jsonio
 from batonpass.base.errors import RunNotFoundError, UserError
 from batonpass.base.privacy import current_privacy
 from batonpass.base.processes import has_died
+from batonpass.durable.shared_history import fill_in_history
 
 if TYPE_CHECKING:
     from batonpass.durable.run_database import Execute, TableRow
-    from batonpass.journal.codec import Record
+    from batonpass.journal.stored_format import Record
     from batonpass.sessions.cipher import Cipher
 
 _MAX_ID_LENGTH = 255
@@ -28,7 +29,16 @@ def find(execute: Execute, run_id: str, *, lock: bool = False) -> TableRow | Non
 def existing(execute: Execute, run_id: str, *, lock: bool = False) -> TableRow:
     if run := find(execute, run_id, lock=lock):
         return run
-    raise RunNotFoundError(f"The store has no run {run_id!r}. See `batonpass runs list`.")
+    raise not_found(run_id)
+
+
+def not_found(run_id: str) -> RunNotFoundError:
+    return RunNotFoundError(f"The store has no run {run_id!r}. See `batonpass runs list`.")
+
+
+def has_begun(run: TableRow) -> bool:
+    """A row that has no input yet belongs to a call that has not been accepted."""
+    return run["status"] != "new"  # type: ignore[no-any-return]
 
 
 def insert(
@@ -93,7 +103,11 @@ def read_records(
     )
     if rows and rows[-1]["position"] != start + len(rows) - 1:
         raise _damaged("an entry is missing")
-    return [unseal(row["record"], cipher) for row in rows]
+    records = [unseal(row["record"], cipher) for row in rows]
+    try:
+        return [fill_in_history(execute, run, cipher, record) for record in records]
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise _damaged("some of the history that it refers to is missing") from None
 
 
 def has_records(execute: Execute, run: TableRow) -> bool:

@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 TableRow: TypeAlias = dict[str, Any]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PATIENCE_SECONDS = 30.0
 """How long a transaction waits for a database that is locked, or that was there and has gone."""
 
-_SCHEMA = (
+_VERSION_1 = (
     """CREATE TABLE IF NOT EXISTS batonpass_runs (
         number {serial},
         run_id TEXT NOT NULL UNIQUE,
@@ -52,8 +52,18 @@ _SCHEMA = (
         worker TEXT PRIMARY KEY,
         expires DOUBLE PRECISION NOT NULL)""",
     "CREATE TABLE IF NOT EXISTS batonpass_format (version INTEGER PRIMARY KEY)",
-    f"INSERT INTO batonpass_format VALUES ({FORMAT_VERSION}) ON CONFLICT DO NOTHING",
 )
+_VERSION_2 = (
+    """CREATE TABLE batonpass_history (
+        session_id TEXT NOT NULL,
+        list TEXT NOT NULL,
+        position BIGINT NOT NULL,
+        item TEXT NOT NULL,
+        PRIMARY KEY (session_id, list, position))""",
+    # What the run refers to in batonpass_history, readable without its key: a line of JSON each.
+    "ALTER TABLE batonpass_runs ADD COLUMN history_used TEXT",
+)
+_MIGRATIONS = _VERSION_1, _VERSION_2
 
 
 class Execute(Protocol):
@@ -108,6 +118,9 @@ class RunDatabase(ABC):
     def _lock_schema(self, execute: Execute) -> None:  # noqa: B027
         """Keeps other processes from creating the tables at the same moment."""
 
+    def lock_history(self, execute: Execute, session_id: str) -> None:  # noqa: B027
+        """Keeps others from changing the session's history until the transaction ends."""
+
     def scrub(self) -> None:  # noqa: B027
         """Removes the copies of deleted rows, as far as a client can."""
 
@@ -118,17 +131,20 @@ class RunDatabase(ABC):
         return bool(self._transact(lambda execute: execute(self.format_table_query), False))
 
     def _prepare(self) -> None:
-        def create(execute: Execute) -> None:
-            self._lock_schema(execute)
-            if not execute(self.format_table_query):
-                for statement in _SCHEMA:
-                    execute(statement)
+        def version_of(execute: Execute) -> int:
+            query = "SELECT max(version) AS version FROM batonpass_format"
+            return execute(query)[0]["version"] if execute(self.format_table_query) else 0
 
-        if not self.has_tables():
-            self._transact(create, True)
-        query = "SELECT max(version) AS version FROM batonpass_format"
-        version = self._transact(lambda execute: execute(query), False)[0]["version"]
-        if version != FORMAT_VERSION:
+        def migrate(execute: Execute) -> None:
+            self._lock_schema(execute)
+            for done in range(version_of(execute), FORMAT_VERSION):
+                for statement in _MIGRATIONS[done]:
+                    execute(statement)
+                execute("INSERT INTO batonpass_format VALUES (:version)", version=done + 1)
+
+        if (version := self._transact(version_of, False)) < FORMAT_VERSION:
+            self._transact(migrate, True)
+        elif version > FORMAT_VERSION:
             raise UserError(
                 f"The run store {self.name} is in format {version}, and this batonpass reads up "
                 f"to {FORMAT_VERSION}. Upgrade batonpass to open it."

@@ -5,34 +5,40 @@ from __future__ import annotations
 import builtins
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, cast, get_args
 
 from batonpass.base.errors import RunConflictError, UserError
 from batonpass.base.jsonio import well_formed
 from batonpass.durable import rows
 from batonpass.durable.holding import Hold, Holds
+from batonpass.durable.polling import Poller
+from batonpass.durable.shared_history import drop_unused_history
 from batonpass.durable.sqlite_runs import SQLiteDatabase
 from batonpass.durable.stored_run import (
     RunSummary,
     Status,
     StoredRun,
     describe,
+    is_at_rest,
     status_of,
     summarise,
 )
 from batonpass.journal.approvals import Approvals
 from batonpass.journal.codec import Codec
+from batonpass.journal.run_events import RunEvent, check_position
 from batonpass.sessions.access import cipher_of
 from batonpass.sessions.cipher import Cipher
 from batonpass.sessions.database import sqlite_path
+from batonpass.sessions.methods import id_of
 
 if TYPE_CHECKING:
     from batonpass.durable.run_database import Execute, RunDatabase, TableRow
     from batonpass.history.run_items import ToolApprovalItem
-    from batonpass.journal.codec import Record
+    from batonpass.journal.entries import EndStatus
+    from batonpass.journal.stored_format import Record
     from batonpass.sessions.protocol import Session
 
 LEASE_SECONDS = 10.0
@@ -97,7 +103,8 @@ class RunStore:
             found: builtins.list[RunSummary] = []
             values = {"below": 2**63 - 1, "session_id": session_id}
             while len(found) < limit and (page := execute(query, **values)):
-                found += [summarise(run) for run in page if status in (None, status_of(run))]
+                begun = filter(rows.has_begun, page)
+                found += [summarise(run) for run in begun if status in (None, status_of(run))]
                 values["below"] = page[-1]["number"]
             return found[:limit]
 
@@ -107,6 +114,33 @@ class RunStore:
         """The run as it stands. An id that the store does not have is a `RunNotFoundError`."""
         run, cipher, stored = await self._read(run_id)
         return describe(run, Codec(None).read(stored), cipher)
+
+    async def events(self, run_id: str, after: int = 0) -> AsyncIterator[RunEvent]:
+        """The run's events behind the position `after`, from any process, as they are stored.
+
+        It ends when nothing more will happen until someone acts, as when the run is finished,
+        paused or failed. Agents and outputs are as in `get`.
+        """
+        check_position(after)
+        codec, poller, records_read, number = Codec(None), Poller(), 0, None
+        journal = codec.read([])
+        while True:
+            run, cipher, records = await self._read(run_id, records_read)
+            if run["number"] != (number := number or run["number"]):  # erased, and its id reused
+                raise rows.not_found(run_id)
+            codec.read(records, into=journal)
+            records_read += len(records)
+            for event in journal.events.all[after:]:
+                after = event.position
+                yield event
+            if is_at_rest(run):
+                break
+            await poller.pause(had_news=bool(records))
+        if (status := status_of(run)) != "answered":
+            error = run["error"] and rows.unseal(run["error"], cipher)
+            output = journal.progress.final_output
+            for end in journal.events.unrecorded_end(cast("EndStatus", status), output, error):
+                yield end
 
     async def approve(self, run_id: str, item: ToolApprovalItem, always: bool = False) -> None:
         """Lets one of the run's `interruptions` run, or run again if its outcome is unknown."""
@@ -174,11 +208,19 @@ class RunStore:
         # In parts, so that the journals of live runs are never kept waiting for long.
         statement = (
             f"DELETE FROM batonpass_runs WHERE {condition} AND number IN "
-            f"(SELECT number FROM batonpass_runs WHERE {condition} LIMIT {_PAGE}) RETURNING number"
+            f"(SELECT number FROM batonpass_runs WHERE {condition} LIMIT {_PAGE}) "
+            "RETURNING session_id"
         )
+
+        def erase(execute: Execute) -> int:
+            erased = execute(statement, **values)
+            for session_id in sorted({run["session_id"] for run in erased} - {None}):
+                drop_unused_history(self._database, execute, session_id)
+            return len(erased)
+
         count = 0
-        while erased := await self._database.write(lambda execute: execute(statement, **values)):
-            count += len(erased)
+        while erased := await self._database.write(erase):
+            count += erased
         await self._database.off_loop(self._database.scrub)
         return count
 
@@ -186,7 +228,8 @@ class RunStore:
         self, run_id: str, start: int = 0
     ) -> tuple[TableRow, Cipher | None, builtins.list[Record]]:
         def read(execute: Execute) -> tuple[TableRow, Cipher | None, builtins.list[Record]]:
-            run = rows.existing(execute, run_id)
+            if not rows.has_begun(run := rows.existing(execute, run_id)):
+                raise rows.not_found(run_id)
             cipher = self._cipher_for(run)
             return run, cipher, rows.read_records(execute, run, cipher, start)
 
@@ -207,8 +250,9 @@ class RunStore:
             return self._cipher_for(rows.existing(execute, run_id))
 
         async with self._holds.hold(run_id, unlock) as hold:
-            codec, stored = Codec(None), len(hold.records)
+            codec = Codec(None)
             approvals = Approvals(codec.read(hold.records))
+            stored = len(approvals.journal.entries)
             asked = approvals.journal.asked_calls()
             earlier = [(call, call.verdict, run.verdict_on(call)) for run, call, _ in asked]
             give(approvals)
@@ -222,7 +266,7 @@ class RunStore:
                     )
             ready = "submitted" if hold.run["request"] else "answered"
             added = [*map(codec.encode, approvals.journal.entries[stored:])]
-            await hold.append(stored, added, "paused" if approvals.pending() else ready)
+            await hold.append(len(hold.records), added, "paused" if approvals.pending() else ready)
 
 
 def can_keep_runs(url: str) -> bool:
@@ -244,9 +288,7 @@ def database_at(url: str, lease_seconds: float) -> RunDatabase:
 
 def admit(run_id: str, session: Session | None, execute: Execute) -> Cipher | None:
     """Makes the run's row, or checks that the run goes on in the session that it began in."""
-    session_id, cipher = None, cipher_of(session)
-    with suppress(AttributeError, ValueError):  # a server's conversation has no id at first
-        session_id = well_formed(str(session.session_id))  # type: ignore[union-attr]
+    session_id, cipher = id_of(session), cipher_of(session)
     run = rows.find(execute, run_id) or rows.insert(execute, run_id, "new", session_id, cipher)
     if run["session_id"] not in (None, session_id):
         raise UserError(f"Run {run_id!r} was begun in session {run['session_id']!r}. Pass that.")

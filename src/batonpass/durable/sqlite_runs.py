@@ -7,13 +7,12 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from batonpass.base.errors import UserError
-from batonpass.base.sqlite_connection import disconnect_before_forks, use_wal
+from batonpass.base.sqlite_connection import disconnect_before_forks, open_sqlite, use_wal
 from batonpass.durable.run_database import PATIENCE_SECONDS, RunDatabase, TableRow, Work
 from batonpass.sessions.settings import SessionSettings
 from batonpass.sessions.sqlite import SQLiteSession
@@ -46,17 +45,12 @@ class SQLiteDatabase(RunDatabase):
         disconnect_before_forks(self)
 
     def _connect(self) -> sqlite3.Connection:
-        with suppress(FileExistsError):  # SQLite gives its side files the same mode
-            self._path.touch(0o600, exist_ok=False)
-        connection = sqlite3.connect(
-            self._path, PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
-        )
+        pragmas = "synchronous = FULL", "foreign_keys = ON"
+        connection = open_sqlite(self._path, PATIENCE_SECONDS, *pragmas)
         self._finalize = weakref.finalize(self, connection.close)
         connection.row_factory = sqlite3.Row
         connection.create_function("now", 0, time.time)
         use_wal(connection, PATIENCE_SECONDS)
-        for setting in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
-            connection.execute(f"PRAGMA {setting}")
         return connection
 
     def _transact(self, work: Work[T], writes: bool) -> T:

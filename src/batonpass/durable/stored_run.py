@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from batonpass.durable.rows import is_held, unseal
 from batonpass.journal.approvals import Approvals
-from batonpass.run.budget import spending, total
+from batonpass.journal.spending import spending, total
 
 if TYPE_CHECKING:
     from batonpass.base.usage import Usage
@@ -71,6 +71,12 @@ def status_of(run: TableRow) -> Status:
     return status
 
 
+def is_at_rest(run: TableRow) -> bool:
+    """Whether nothing will happen to the run until someone acts on it."""
+    status = status_of(run)
+    return status not in ("queued", "running") and not (status == "interrupted" and run["request"])
+
+
 def summarise(run: TableRow) -> RunSummary:
     times = (datetime.fromtimestamp(run[name], UTC) for name in ("created", "updated"))
     return RunSummary(run["run_id"], status_of(run), run["agent"], run["session_id"], *times)
@@ -81,9 +87,11 @@ def describe(run: TableRow, journal: Journal, cipher: Cipher | None) -> StoredRu
     return StoredRun(
         **vars(summarise(run)),
         input=request.get("input", journal.begun.input),
-        context=journal.snapshot.context if journal.snapshot else request.get("context"),
-        new_items=journal.new_items,
-        final_output=journal.proposed.output if journal.finished and journal.proposed else None,
+        context=journal.progress.snapshot.values
+        if journal.progress.snapshot
+        else request.get("context"),
+        new_items=journal.transcript.new_items,
+        final_output=journal.progress.final_output,
         interruptions=[] if run["status"] == "cancelled" else Approvals(journal).pending(),
         unfinished_calls=list(_unfinished_calls(journal)),
         usage=total(usage for _, usage, _ in spending(journal.entries)),
@@ -92,7 +100,7 @@ def describe(run: TableRow, journal: Journal, cipher: Cipher | None) -> StoredRu
 
 
 def _unfinished_calls(journal: Journal) -> Iterator[Item]:
-    for call in journal.turn.calls.values() if journal.turn else ():
+    for call in journal.progress.turn.calls.values() if journal.progress.turn else ():
         if call.nested and not call.done:
             yield from _unfinished_calls(call.nested)
         elif call.attempts and not call.done:

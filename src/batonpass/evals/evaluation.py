@@ -28,7 +28,8 @@ from batonpass.models.interface import Model
 from batonpass.models.local import LocalModel
 from batonpass.run.config import DEFAULT_MAX_TURNS, RunConfig
 from batonpass.run.result import result_of
-from batonpass.run.runner import RunOptions, prepare
+from batonpass.run.run import RunOptions
+from batonpass.run.runner import prepare
 from batonpass.run.toolset import check_declarations
 
 STAND_IN_RESULT = "Done."
@@ -153,7 +154,7 @@ class _Trial:
             context = make_context(self.start, self.context, case.context)
         except UserError as error:  # it was made once already, so a factory may fail by chance
             started, failure = time.perf_counter(), error
-            run = prepare(entrant, "")  # never executed, it has no steps and no cost
+            run = prepare(entrant, "", {})  # never executed, it has no steps and no cost
         else:
             options: RunOptions = {
                 "context": context,

@@ -33,7 +33,7 @@ class Observed:
 
 
 def observe(run: Run, failure: Exception | None) -> Observed:
-    seen = Observed([run.journal.starting_agent.name], tripwire=guardrail_behind(failure))
+    seen = Observed([run.journal.begun.agent.name], tripwire=guardrail_behind(failure))
     if failure and not seen.tripwire:
         seen.error = f"{type(failure).__name__}: {failure}"
     for outer in run.journal.entries:
@@ -43,8 +43,8 @@ def observe(run: Run, failure: Exception | None) -> Observed:
         if isinstance(entry, Responded):
             for item in entry.response.items:
                 callee = entry.callees.get(item.get("call_id", ""))
-                if callee and callee.kind == "function":
-                    seen.tools.append((legal_name(item["name"]), callee.origin))
+                if callee and callee.is_tool:
+                    seen.tools.append((legal_name(callee.name or item["name"]), callee.origin))
         elif isinstance(entry, Begun | HandedOff) and entry is not outer:
             seen.consulted.append(entry.agent.name)
         elif isinstance(entry, HandedOff):

@@ -18,7 +18,8 @@ from batonpass.base.errors import UserError
 from batonpass.run.agent_tool import AgentTool, agent_as_tool
 from batonpass.run.config import RunConfig
 from batonpass.run.lifetime import execute
-from batonpass.run.runner import RunOptions, prepare, run_adapter
+from batonpass.run.run import RunOptions
+from batonpass.run.runner import prepare
 
 if TYPE_CHECKING:
     from batonpass.history.items import Item
@@ -58,16 +59,12 @@ class Rehearsal:
         self, agent: Agent[Any], input: str | list[Item], options: RunOptions
     ) -> tuple[Run, Exception | None]:
         """The run as far as it got, and what stopped it."""
-        token = run_adapter.set(self._adapt)
+        run = prepare(agent, input, options, self._adapt)  # type: ignore[arg-type]
         try:
-            run = prepare(agent, input, **options)  # type: ignore[arg-type]
-            try:
-                await execute(run)
-            except Exception as error:
-                return run, error
-            return run, None
-        finally:
-            run_adapter.reset(token)
+            await execute(run)
+        except Exception as error:
+            return run, error
+        return run, None
 
     def copy_of(self, agent: Agent[Any]) -> Agent[Any]:
         """The agent's copy, which leads only to other copies."""

@@ -32,6 +32,10 @@ class ModelResponse:
     raw_usage: dict[str, Any] | None = None
     incomplete_reason: str | None = field(default=None, kw_only=True)
     """Why the answer was cut short, such as "max_output_tokens"; None if it is whole."""
+    provider: str | None = field(default=None, kw_only=True, compare=False)
+    """Who served the answer, such as "openai"; None for a model that does not say."""
+    model: str | None = field(default=None, kw_only=True, compare=False)
+    """The model that answered, by the name it was asked under. For a fallback, that member."""
 
     @property
     def items(self) -> list[Item]:

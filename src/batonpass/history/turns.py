@@ -24,6 +24,12 @@ class Turn:
     calls_not_run: tuple[str, ...] = ()
     """The ids of calls that were refused, whatever words their results put that in."""
 
+    waiting_calls: tuple[Item, ...] = ()
+    """The calls that a paused run has yet to finish. Only our stores know them."""
+
+    paused_run_ids: tuple[str, ...] = ()
+    """The durable runs that those calls belong to."""
+
     @property
     def question(self) -> str:
         """The user's text; empty if the conversation opens without a user's message."""

@@ -38,8 +38,10 @@ class Approvals:
         always: bool = False,
         message: str | None = None,
     ) -> None:
+        if not isinstance(message, str | None):
+            raise UserError(f"A rejection's message is text, and not a {type(message).__name__}.")
         journal, call = self._find(request)
-        journal.append(Decided(call.id, call.attempts, approved, always, message))
+        journal.append(Decided(call.id, call.attempts, approved, bool(always), message))
 
     def resolve(self, request: ToolApprovalItem, output: Any) -> None:
         if request.reason != "unknown_outcome":
@@ -54,7 +56,7 @@ class Approvals:
         for journal, call, _ in self.journal.asked_calls():
             if (call.name, call.id) == (tool_name, call_id):
                 return journal.verdict_on(call)
-        standing = self.journal.standing_verdicts
+        standing = self.journal.progress.standing_verdicts
         return next((verdict for key, verdict in standing.items() if key[-1] == tool_name), None)
 
     def _find(self, request: ToolApprovalItem) -> tuple[Journal, Call]:

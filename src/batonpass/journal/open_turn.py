@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from batonpass.history.items import Item
 from batonpass.history.pairing import call_id_of
@@ -21,6 +22,7 @@ from batonpass.history.run_items import (
     ToolCallItem,
     ToolCallOutputItem,
 )
+from batonpass.journal.entries import HANDOFF, MCP_APPROVAL
 
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
@@ -43,13 +45,12 @@ def model_item(agent: Agent[Any], item: Item, callee: Callee | None) -> RunItem:
         return made
     if callee is None:
         return ToolCallItem(agent, item)
-    if callee.kind == "handoff":
+    if callee.kind == HANDOFF:
         return HandoffCallItem(agent, item)  # type: ignore[arg-type]
     return ToolCallItem(agent, item, description=callee.description, tool_origin=callee.origin)
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     id: str
     item: Item
     callee: Callee
@@ -63,7 +64,7 @@ class Call:
 
     @property
     def name(self) -> str:
-        return self.item["name"]  # type: ignore[no-any-return]
+        return self.callee.name or self.item["name"]
 
     @property
     def arguments(self) -> str:
@@ -72,7 +73,7 @@ class Call:
     def result_item(self, agent: Agent[Any], done: Done) -> RunItem:
         if done.agent:
             return HandoffOutputItem(agent, done.item, agent, done.agent)  # type: ignore[arg-type]
-        if self.callee.kind == "mcp_approval":
+        if self.callee.kind == MCP_APPROVAL:
             return MCPApprovalResponseItem(agent, done.item)
         origin, data = self.callee.origin, done.custom_data
         return ToolCallOutputItem(
@@ -80,24 +81,29 @@ class Call:
         )
 
 
-@dataclass(slots=True)
-class OpenTurn:
+class OpenTurn(Struct):
     start: int
     """Where its items begin in the run's `new_items`."""
     responded: Responded | None
     """None for the turn in which an error handler answers."""
-    calls: dict[str, Call] = field(default_factory=dict)
-    stored: set[object] = field(default_factory=set)
-    """The marks of those of its items that the session was given before it closed."""
+    calls: dict[str, Call] = {}
+    stored: set[object] = set()
+    """The `identity_of` those of its items that the session was given before it closed."""
+    is_plain: bool = True
+    """Whether the response has only messages and calls, so that its results complete it."""
 
     def open_tool_calls(self) -> list[Call]:
         """Handoffs are left out: they wait for the rest."""
-        return [c for c in self.calls.values() if not c.done and c.callee.kind != "handoff"]
+        return [c for c in self.calls.values() if not c.done and c.callee.kind != HANDOFF]
 
     def unstored(self, items: list[Item]) -> list[Item]:
-        return [item for item in items if mark(item) not in self.stored] if self.stored else items
+        return (
+            [item for item in items if identity_of(item) not in self.stored]
+            if self.stored
+            else items
+        )
 
 
-def mark(item: Item) -> object:
+def identity_of(item: Item) -> object:
     """Identifies an item within its turn."""
     return item.get("type"), call_id_of(item) or item.get("id")

@@ -1,4 +1,4 @@
-"""The one way that the run loop calls a model."""
+"""Calls any `Model`, plain or streamed, under a request's timeout and retry settings."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from batonpass.models.interface import LastEvent, Model, ModelRequest, NativeMod
 from batonpass.models.retrying import Retries
 
 T = TypeVar("T")
-OnEvent: TypeAlias = Callable[[Any], Awaitable[None]]
+OnEvent: TypeAlias = Callable[[Any], Awaitable[None] | None]
+"""Takes a streamed event. It returns something to await only when the stream must wait."""
 
 OPENING_EVENTS = frozenset({"response.created", "response.queued", "response.in_progress"})
 """These hold no part of the answer, so a call that has sent nothing else can start again."""
@@ -50,7 +51,15 @@ async def call_model(
                 raise
             request = retries.next_request
         else:
-            return retries.counted_in(response) if retries else response
+            response = retries.counted_in(response) if retries else response
+            return credited(response, request.passed_to[-1] if request.passed_to else model)
+
+
+def credited(response: ModelResponse, model: Model) -> ModelResponse:
+    """`response`, saying which model gave it, unless it already does."""
+    if response.model is None:
+        response.provider, response.model = getattr(model, "provider_name", None), model_name(model)
+    return response
 
 
 def response_of(model: Model, request: ModelRequest) -> Awaitable[ModelResponse]:
@@ -159,7 +168,8 @@ class _Stream:
                 kind = event.get("type") if type(event) is dict else type_of(event)
                 only_opened = not self.delivered and kind in OPENING_EVENTS
                 self.delivered = True
-                await on_event(event)
+                if wait := on_event(event):
+                    await wait
                 self.delivered = not only_opened
                 if kind not in _NOTED_EVENTS:
                     continue

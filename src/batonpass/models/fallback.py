@@ -54,10 +54,11 @@ class FallbackModel(NativeModel):
     async def respond(self, request: ModelRequest) -> ModelResponse:
         failures: list[str] = []
         while True:
-            member = self._members[len(failures)]
+            request.passed_to.append(member := self._members[len(failures)])
             try:
                 attempt = call.response_of(member, _suited(request, member))
-                return await call.within(request.model_settings.timeout, attempt)
+                response = await call.within(request.model_settings.timeout, attempt)
+                return call.credited(response, request.passed_to[-1])
             except Exception as error:
                 self._pass_over(member, error, failures)
 
@@ -65,6 +66,7 @@ class FallbackModel(NativeModel):
         failures: list[str] = []
         while True:
             member, delivered = self._members[len(failures)], False
+            request.passed_to.append(member)
             try:
                 async with aclosing(_answer_events(member, _suited(request, member))) as events:
                     async for event in events:

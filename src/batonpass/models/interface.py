@@ -57,6 +57,8 @@ class ModelRequest:
     """Set when a retry policy repeats the call, so that the adapter adds no retries to it."""
     memo: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
     """Shared by a run's requests, so that an adapter need not convert an item twice."""
+    passed_to: list[Model] = field(default_factory=list, repr=False, compare=False)
+    """A model that has another answer in its place, as a fallback does, adds that one here."""
 
 
 class LastEvent(dict[str, Any]):

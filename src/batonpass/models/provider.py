@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from batonpass.base.errors import UserError
 from batonpass.models import defaults
-from batonpass.models.anthropic import AnthropicModel
-from batonpass.models.chat import OpenAIChatCompletionsModel
 from batonpass.models.client_endpoint import ClientEndpoint
 from batonpass.models.credentials import (
     configured_models,
@@ -69,6 +67,8 @@ class OpenAIProvider(ModelProvider):
         if defaults.chosen.use_responses if self._use_responses is None else self._use_responses:
             model = OpenAIResponsesModel(name, endpoint, model_is_explicit=bool(model_name))
         else:
+            from batonpass.models.chat import OpenAIChatCompletionsModel
+
             model = OpenAIChatCompletionsModel(name, endpoint, None, self._strict)
         model.default_settings = defaults.shared_default_settings(name)
         return model
@@ -200,6 +200,10 @@ def _vendor_model(prefix: str, name: str) -> Model:
     if not name:
         raise UserError(f'Name a model after "{prefix}/".')
     if vendor.format == "messages":
+        from batonpass.models.anthropic import AnthropicModel
+
         return AnthropicModel(name)
+    from batonpass.models.chat import OpenAIChatCompletionsModel
+
     adapter = OpenAIResponsesModel if vendor.format == "responses" else OpenAIChatCompletionsModel
     return adapter(name, endpoint_of(vendor, f"{prefix}/{name}"), vendor=vendor)

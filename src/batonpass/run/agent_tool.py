@@ -18,14 +18,15 @@ from batonpass.run.config import DEFAULT_MAX_TURNS
 from batonpass.run.lifetime import execute
 from batonpass.run.result import RunResultBase, result_of
 from batonpass.run.runner import prepare
-from batonpass.run.sinks.live_feed import EventStream
-from batonpass.run.steps.tools import NestedRunPaused, current_call
+from batonpass.run.sinks.live_feed import LiveFeed
+from batonpass.run.steps.tools import NestedRunPaused
 from batonpass.run.stream_events import AgentUpdatedStreamEvent, StreamEvent
 from batonpass.run.streamed_result import RunResultStreaming
 
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
-    from batonpass.run.run import Run
+    from batonpass.journal.journal import Journal
+    from batonpass.run.run import Run, RunOptions
 
 
 class AgentToolStreamEvent(TypedDict):
@@ -53,14 +54,15 @@ def agent_as_tool(agent: Agent[Any], **options: Any) -> AgentTool:
 
     async def invoke(caller: Any, arguments: str) -> Any:
         input, tool_input = await parameters.build(arguments)
-        run = _nested_run(agent, input, _nested_context(caller, name, tool_input), options)
+        context = _nested_context(caller, name, tool_input)
+        run = _nested_run(agent, _journal_for(caller, agent, input) or input, context, options)
         if on_stream := options["on_stream"]:
-            stream = EventStream(options["on_stream_max_pending_events"])
-            result: RunResultBase = await _relay(RunResultStreaming(run, stream), on_stream, caller)
+            feed = LiveFeed(run.journal.events, options["on_stream_max_pending_events"])
+            result: RunResultBase = await _relay(RunResultStreaming(run, feed), on_stream, caller)
         else:
             await execute(run)
             result = result_of(run)
-        if not run.journal.finished:
+        if not run.journal.progress.finished:
             if run.journal.parent:
                 raise NestedRunPaused(f"Agent {agent.name!r} waits for approval.")
             raise UserError(
@@ -103,23 +105,27 @@ def _nested_context(caller: Any, name: str, tool_input: Any) -> ToolContext[Any]
     )
 
 
+def _journal_for(caller: Any, agent: Agent[Any], input: Any) -> Journal | None:
+    """None unless the model called this very tool, as it has not when another tool invokes it."""
+    journal, call, tool = getattr(caller, "_call", None) or (None, None, None)
+    if journal and call and not call.done and getattr(tool, "agent", None) is agent:
+        return journal.nested_journal(call, agent, input)  # type: ignore[no-any-return]
+    return None
+
+
 def _nested_run(
     agent: Agent[Any], input: Any, context: ToolContext[Any], options: dict[str, Any]
 ) -> Run:
-    serving = current_call.get()
-    if serving and getattr(serving.tool, "agent", None) is agent and not serving.call.done:
-        input = serving.run.journal.nested_journal(serving.call, agent, input)
-    return prepare(
-        agent,
-        input,
-        context=context,
-        max_turns=DEFAULT_MAX_TURNS if options["max_turns"] is None else options["max_turns"],
-        hooks=options["hooks"],
-        run_config=options["run_config"] or context.run_config,
-        previous_response_id=options["previous_response_id"],
-        conversation_id=options["conversation_id"],
-        session=options["session"],
-    )
+    given: RunOptions = {
+        "context": context,
+        "max_turns": DEFAULT_MAX_TURNS if options["max_turns"] is None else options["max_turns"],
+        "hooks": options["hooks"],
+        "run_config": options["run_config"] or context.run_config,
+        "previous_response_id": options["previous_response_id"],
+        "conversation_id": options["conversation_id"],
+        "session": options["session"],
+    }
+    return prepare(agent, input, given)
 
 
 async def _relay(

@@ -8,14 +8,15 @@ import os
 import threading
 import weakref
 from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from batonpass.base.callbacks import cancel
-from batonpass.sessions.turnstile import blocked_loops
 
 T = TypeVar("T")
 
+_POLL_SECONDS = 0.02
 _threads = threading.local()
 # A forked child shares its parent's selector, so it must neither use nor close that loop.
 _inherited: list[asyncio.AbstractEventLoop] = []
@@ -58,7 +59,31 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
 
 def _in_another_thread(work: Coroutine[Any, Any, T], running: asyncio.AbstractEventLoop) -> T:
     """In a notebook or a server, this thread's loop is busy with the caller."""
+    from batonpass.sessions.turnstile import blocked_loops  # slow to import
+
+    # Under `asyncio.run`, Ctrl-C raises nothing here: it only asks for the caller's cancellation.
+    caller = asyncio.current_task()
+    cancellations = caller.cancelling() if caller else 0
     context = contextvars.copy_context()
     context.run(blocked_loops.set, (*blocked_loops.get(), running))
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work, context=context)
     with ThreadPoolExecutor(1, "batonpass-run-sync") as thread:
-        return thread.submit(context.run, asyncio.run, work).result()
+        outcome = thread.submit(_run_and_close, loop, task)
+        try:
+            while not wait([outcome], _POLL_SECONDS).done:
+                if caller and caller.cancelling() > cancellations:
+                    raise asyncio.CancelledError
+        finally:
+            if not task.done():  # interrupted from the keyboard
+                with suppress(RuntimeError):  # it has ended just now, and its loop is closed
+                    loop.call_soon_threadsafe(task.cancel)
+        return outcome.result()
+
+
+def _run_and_close(loop: asyncio.AbstractEventLoop, task: asyncio.Task[T]) -> T:
+    async def outcome() -> T:
+        return await task
+
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        return runner.run(outcome())

@@ -1,14 +1,12 @@
-"""What a run has spent, and limits on that."""
+"""Limits on what a run may spend."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from batonpass.base.errors import BudgetExceeded, UserError
-from batonpass.base.usage import Usage
-from batonpass.journal.entries import Begun, Entry, HandedOff, Nested, Responded, Spent
 from batonpass.journal.journal import Journal
+from batonpass.journal.spending import spending
 
 
 @dataclass(frozen=True)
@@ -30,30 +28,6 @@ class Budget:
                 raise UserError(f"Budget({name}={limit!r}): a limit is a number from 0, or None.")
 
 
-def spending(entries: Iterable[Entry]) -> Iterator[tuple[str, Usage, bool]]:
-    """Each model call's agent and usage, and whether the run or an agent tool made it."""
-    agents: dict[tuple[str, ...], str] = {}
-    for entry in entries:
-        path: tuple[str, ...] = ()
-        while isinstance(entry, Nested):
-            path, entry = (*path, entry.call_id), entry.entry
-        if isinstance(entry, Begun):
-            agents[path] = (entry.first_agent or entry.agent).name
-        elif isinstance(entry, HandedOff):
-            agents[path] = entry.agent.name
-        elif isinstance(entry, Responded):
-            yield agents[path], entry.response.usage, True
-        elif isinstance(entry, Spent):
-            yield entry.by, entry.usage, False
-
-
-def total(usages: Iterable[Usage]) -> Usage:
-    summed = Usage()
-    for usage in usages:
-        summed.add(usage)
-    return summed
-
-
 class Meter:
     """Counts against one budget. Requests count when they begin, so parallel ones cannot race."""
 
@@ -63,7 +37,7 @@ class Meter:
         self._used = {
             "tokens": sum(usage.total_tokens for usage in so_far),
             "requests": len(so_far),
-            "tool_calls": journal.tool_call_count,
+            "tool_calls": journal.progress.tool_call_count,
         }
 
     def check(self, limit: str) -> None:

@@ -1,42 +1,62 @@
-"""What surrounds the loop: the store, the session, the trace, the deadline, and failure."""
+"""What surrounds the loop: the store, the deadline, the trace, the session, and failure."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
-from batonpass import tracing
-from batonpass.base.errors import AgentsException, BudgetExceeded, ContextLeakError, UserError
+from batonpass.base.errors import (
+    AgentsException,
+    BudgetExceeded,
+    ContextLeakError,
+    RunConflictError,
+    UserError,
+)
 from batonpass.base.log import logger
 from batonpass.base.privacy import current_privacy
-from batonpass.journal.entries import Salvaged
-from batonpass.run import run_spans as spans
+from batonpass.journal.entries import Stopped, TurnFailed
+from batonpass.run import run_spans
 from batonpass.run.loop import advance
 from batonpass.run.result import error_details
 from batonpass.run.run import current_run
-from batonpass.run.sinks import trace as records
-from batonpass.run.sinks.recorder import Recorder
-from batonpass.run.sinks.session import save
+from batonpass.run.sinks import trace
 from batonpass.run.steps import output
 from batonpass.run.steps.begin import begin
 from batonpass.run.toolset import check_declarations
-from batonpass.sessions.access import open_session
+from batonpass.sessions.methods import check_session
 
 if TYPE_CHECKING:
+    from batonpass.journal.journal import Journal
     from batonpass.run.run import Run
+    from batonpass.run.sinks.recorder import JournalStore
+    from batonpass.sessions.protocol import Session
+
+
+def check_not_running(journal: Journal) -> None:
+    if journal.is_running:
+        raise UserError(
+            "This RunState is in use by another run. Wait for that run, which moves the state on."
+        )
 
 
 async def execute(run: Run) -> None:
-    check_declarations(run.journal.starting_agent)
+    journal = run.journal
+    check_declarations(journal.begun.agent)
+    if run.session is not None:
+        check_session(run.session)
+    check_not_running(journal)
+    journal.is_running = True
     privacy = run.settle_privacy()
     privacy_token, run_token = current_privacy.set(privacy), current_run.set(run)
     try:
-        async with AsyncExitStack() as held:
-            await _take_hold(run, held)
-            with spans.run_trace(run), spans.task_span(run), records.outcome(run):
-                await _run_to_rest(run)
+        if run.store and run.run_id:
+            await _run_durably(run, run.store, run.run_id)
+        else:
+            run.recorder = run.outer.recorder if journal.parent and run.outer else None
+            await _run_and_record_stop(run)
     except Exception as error:
         if isinstance(error, AgentsException):
             error.run_data = error_details(run)
@@ -44,47 +64,80 @@ async def execute(run: Run) -> None:
             run.boundary.raise_masked(error)
         raise
     finally:
-        run.ended, run.journal.on_item = True, None
+        run.ended, journal.is_running = True, False
         current_run.reset(run_token)
         current_privacy.reset(privacy_token)
 
 
-async def _take_hold(run: Run, held: AsyncExitStack) -> None:
-    if run.store and run.run_id:
-        log = await held.enter_async_context(run.store.open(run.run_id, run.session))
-        run.recorder = Recorder(run.run_id, log, run.journal, run.context, run.boundary)
+# Stores and sessions are imported on first use, so that a program without them starts sooner.
+
+
+async def _run_durably(run: Run, store: JournalStore, run_id: str) -> None:
+    from batonpass.run.sinks.recorder import Recorder
+
+    async with store.open(run_id, run.session) as log:
+        run.recorder = Recorder(run_id, log, run.journal, run.context, run.boundary)
         run.recorder.load(run.answers)
-    elif run.journal.parent and run.outer:
-        run.recorder = run.outer.recorder
-    if run.config.budget and run.config.budget.seconds is not None:
-        await held.enter_async_context(_deadline(run.config.budget.seconds))
-    if run.session is not None:
-        opening = open_session(run.session, run.config.session_settings, run.context)
-        run.access = await held.enter_async_context(opening)
-        written = run.journal.last_key
-        if written and not run.journal.finished and await run.access.was_undone(written):
-            raise UserError(
-                "This run's turn was undone in its session while the run was paused, so it cannot "
-                "go on. Begin a new run."
-            )
-    run.journal.on_item = run.stream.item_reported if run.stream else None
-    run.start_meters()
+        await _run_and_record_stop(run)
 
 
-async def _run_to_rest(run: Run) -> None:
+async def _run_in_session(run: Run, session: Session) -> None:
+    from batonpass.run.sinks.session import SessionWriter
+    from batonpass.run.steps.read_session import recall
+    from batonpass.sessions.access import open_session
+
     journal = run.journal
+    async with open_session(session, run.config.session_settings, run.context) as access:
+        writer = run.session_writer = SessionWriter(run, access)
+        await writer.check_turn_stands()
+        is_new = journal.recalled is None and journal.progress.unchecked_input is not None
+        await _run_until_paused_or_done(run, partial(recall, run, access) if is_new else None)
+        await writer.save_at_stop(failed=False)
+
+
+async def _run_and_record_stop(run: Run) -> None:
+    if run.feed:
+        run.feed.start(run.journal.progress)
+    run.start_meters()
+    entries_before = len(run.journal.entries)
     try:
-        if not journal.entries:
+        if run.config.budget and run.config.budget.seconds is not None:
+            async with _deadline(run.config.budget.seconds):
+                await _run_in_trace(run)
+        else:
+            await _run_in_trace(run)
+    except BaseException as error:
+        # An attempt that never got its session has done nothing, and leaves the run as it was.
+        has_acted = len(run.journal.entries) > entries_before or (
+            entries_before and (run.session is None or run.session_writer)
+        )
+        if has_acted and not isinstance(error, GeneratorExit | RunConflictError):
+            async with _without_hiding(error):
+                await _record_stop(run, stop_after(run, error))
+        raise
+    await _record_stop(run, stop_after(run, None))
+
+
+async def _run_in_trace(run: Run) -> None:
+    with run_spans.run_trace(run), run_spans.task_span(run), trace.outcome(run):
+        if not run.journal.entries:
             await begin(run)
-        if not run.config.tracing_disabled and tracing.is_recording():
-            records.run_begun(run)
+        trace.run_begun(run)
+        if run.session is None:
+            await _run_until_paused_or_done(run, None)
+        else:
+            await _run_in_session(run, run.session)
+
+
+async def _run_until_paused_or_done(run: Run, first: Callable[[], Awaitable[None]] | None) -> None:
+    try:
+        if first:
+            await first()
         await advance(run)
     except BaseException as error:
-        await _keep_finished_work(run, error)
+        if not isinstance(error, GeneratorExit):
+            await _keep_finished_work(run, error)
         raise
-    await save(run, last=journal.finished)
-    if run.recorder and not journal.parent:
-        await run.recorder.commit("finished" if journal.finished else "paused")
 
 
 @asynccontextmanager
@@ -99,17 +152,44 @@ async def _deadline(seconds: float) -> AsyncIterator[None]:
 
 
 async def _keep_finished_work(run: Run, failure: BaseException) -> None:
-    journal = run.journal
-    if isinstance(failure, GeneratorExit) or not journal.entries:
-        return
+    progress = run.journal.progress
     # A durable run keeps its open turn in the store, to be finished by the next attempt.
-    if journal.turn and not run.recorder:
-        journal.append(Salvaged(output.WITHHELD if output.may_withhold(run) else None))
-    try:
+    if progress.turn and not run.recorder:
+        run.journal.append(TurnFailed(output.WITHHELD if output.may_withhold(run) else None))
+    async with _without_hiding(failure):
         await run.commit()
-        if journal.turn or not isinstance(failure, ContextLeakError):
-            await save(run, last=True)
-            await run.commit()
+        if run.session_writer and (progress.turn or not isinstance(failure, ContextLeakError)):
+            await run.session_writer.save_at_stop(failed=True)
+
+
+@asynccontextmanager
+async def _without_hiding(failure: BaseException) -> AsyncIterator[None]:
+    """An error in tidying up is logged, so that the caller still gets `failure`."""
+    try:
+        yield
     except Exception as error:
         if type(error) is not type(failure):
             logger.warning("The failed run's finished work could not be saved: %s", error)
+
+
+def stop_after(run: Run, error: BaseException | None) -> Stopped:
+    """How the run stands once its loop has returned, or raised `error`."""
+    writer = run.session_writer
+    if isinstance(error, Exception):
+        shown = run.boundary.mask_error(error) if run.boundary.masker() else error
+        text = run.boundary.masked(f"{type(error).__name__}: {shown}")
+        return Stopped("cancelled" if writer and writer.is_withdrawn else "failed", text)
+    if error is None and run.journal.progress.finished:
+        return Stopped("finished")
+    return Stopped("paused" if error is None and run.approvals.pending() else "interrupted")
+
+
+async def _record_stop(run: Run, stop: Stopped) -> None:
+    journal, earlier = run.journal, run.journal.events.ended
+    if journal.parent:
+        return
+    is_known = earlier and (earlier.status, earlier.error) == (stop.status, stop.error)
+    if not (is_known or (earlier and earlier.status == "finished")):
+        journal.append(stop)
+    if run.recorder:
+        await run.recorder.commit_stop(stop.status)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from collections import defaultdict
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
@@ -15,8 +16,10 @@ from batonpass.base.errors import AgentsException, RunErrorDetails, UserError
 from batonpass.base.usage import Usage
 from batonpass.history.items import TResponseInputItem, to_items
 from batonpass.history.run_items import plain_items
-from batonpass.journal.entries import Begun, HandedOff
-from batonpass.run.budget import spending, total
+from batonpass.journal.journal import Journal
+from batonpass.journal.run_events import AgentChanged, RunEvent, check_position
+from batonpass.journal.spending import spending, total
+from batonpass.run.checkpoint import Checkpoint
 from batonpass.run.exposure import run_exposure
 from batonpass.run.sent_texts import sent_texts
 from batonpass.run.state import RunState
@@ -27,7 +30,6 @@ if TYPE_CHECKING:
     from batonpass.agent.tool_guardrail import ToolInputGuardrailResult, ToolOutputGuardrailResult
     from batonpass.history.response import ModelResponse
     from batonpass.history.run_items import RunItem, ToolApprovalItem
-    from batonpass.journal.journal import Journal
     from batonpass.run.run import Run
 
 T = TypeVar("T")
@@ -61,15 +63,19 @@ class RunResultBase:
     _released: ref[Agent[Any]] | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
-    def _journal(self) -> Journal:
+    def _own_run(self) -> Run:
         if self._run is None:
             raise AgentsException("This result was built by hand, or has released its agents.")
-        return self._run.journal
+        return self._run
+
+    @property
+    def _journal(self) -> Journal:
+        return self._own_run.journal
 
     @property
     def last_agent(self) -> Agent[Any]:
         """The agent that answered, or that the run stopped at."""
-        return (self._released and self._released()) or self._journal.agent
+        return (self._released and self._released()) or self._journal.progress.agent
 
     @property
     def usage(self) -> Usage:
@@ -92,16 +98,13 @@ class RunResultBase:
     @property
     def path(self) -> list[str]:
         """The names of the agents that held the conversation, in order."""
-        return [
-            (entry.first_agent or entry.agent if isinstance(entry, Begun) else entry.agent).name
-            for entry in self._journal.entries
-            if isinstance(entry, Begun | HandedOff)
-        ]
+        events = self._journal.events.all
+        return [event.agent.name for event in events if isinstance(event, AgentChanged)]
 
     @property
     def tools_run(self) -> list[str]:
         """The names of the tools that were started, even those that a handoff filter hid."""
-        return list(self._journal.tools_run)
+        return list(self._journal.transcript.tools_run)
 
     @property
     def trace_id(self) -> str | None:
@@ -149,34 +152,26 @@ class RunResultBase:
             items = to_items(self.input) + plain_items(self.new_items)
         else:
             journal = self._journal
-            moved = set(map(id, journal.moved_to_input))
+            moved = set(map(id, journal.transcript.moved_to_input))
             produced = [item for item in self.new_items if id(item) not in moved]
             if mode == "normalized":
-                start = journal.turn.start if journal.turn else len(self.new_items)
-                produced = journal.carried + self.new_items[start:]
+                start = (
+                    journal.progress.turn.start if journal.progress.turn else len(self.new_items)
+                )
+                produced = journal.history.carried + self.new_items[start:]
             items = to_items(self.input) + journal.as_input(produced)
         return cast("list[TResponseInputItem]", jsonio.copy(items))
 
     def to_state(self) -> RunState[Any]:
         """A copy of the run as it stands, to answer its `interruptions` on and go on from."""
-        journal, run, wrapper = self._journal, self._run, self.context_wrapper
-        assert run
+        journal, run, wrapper = self._journal, self._own_run, self.context_wrapper
         if journal.parent:
             raise UserError("An agent tool's run is part of its caller's. Use that run's state.")
         usage = replace(wrapper.usage, request_usage_entries=[*wrapper.usage.request_usage_entries])
         context = RunContextWrapper(wrapper.context, usage, tool_input=wrapper.tool_input)
-        state = RunState(
-            context,
-            journal.begun.input,  # type: ignore[arg-type]
-            journal.starting_agent,
-            run.max_turns,
-            conversation_id=run.conversation_id,
-            previous_response_id=run.previous_response_id,
-            auto_previous_response_id=run.auto_previous_response_id,
-        )
-        state._journal.replay(journal.entries)
-        state._store, state._boundary = run.store, run.boundary
-        return state
+        copied = Journal(journal.begun.agent, journal.begun.input).replay(journal.entries)
+        checkpoint = Checkpoint(copied, context, run.max_turns, run.server, run.store, run.boundary)
+        return RunState._of(checkpoint)
 
     def release_agents(self, *, release_new_items: bool = True) -> None:
         """Keeps only weak references to the run's agents, so that they can be collected."""
@@ -228,6 +223,12 @@ class RunResult(RunResultBase):
     def last_agent(self) -> Agent[Any]:
         return self._last_agent or super().last_agent
 
+    async def events(self, after: int = 0) -> AsyncIterator[RunEvent]:
+        """The run's events behind the position `after`, those from before any pause included."""
+        check_position(after)
+        for event in self._journal.events.all[after:]:
+            yield event
+
     def release_agents(self, *, release_new_items: bool = True) -> None:
         super().release_agents(release_new_items=release_new_items)
         self._last_agent = None
@@ -239,9 +240,8 @@ class RunResult(RunResultBase):
 def shared_fields(run: Run) -> tuple[Any, ...]:
     """The values of `RunResultBase`'s fields. The lists are the journal's, and grow with it."""
     journal = run.journal
-    output = journal.proposed.output if journal.finished and journal.proposed else None
-    views = journal.input, journal.new_items, journal.responses
-    return *views, output, *journal.checks.values(), run.context
+    views = journal.transcript.input, journal.transcript.new_items, journal.transcript.responses
+    return *views, journal.progress.final_output, *journal.transcript.checks.values(), run.context
 
 
 def result_of(run: Run) -> RunResult:

@@ -1,34 +1,64 @@
-"""A run in progress: its journal, and the live things around it that are not saved."""
+"""A run in progress: its journal, its options, and the live things that are not saved."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
 
+from batonpass.agent.agent import Agent
 from batonpass.agent.boundary import Boundary
 from batonpass.agent.context import AgentHookContext, RunContextWrapper
+from batonpass.agent.hooks import AgentHooks, RunHooks
 from batonpass.base.privacy import Privacy, current_privacy
 from batonpass.journal.approvals import Approvals
 from batonpass.journal.entries import Spent
 from batonpass.run.budget import Meter
-from batonpass.sessions.access import cipher_of
+from batonpass.run.config import DEFAULT_MAX_TURNS, RunConfig
+from batonpass.sessions.encrypted import cipher_of
 
 if TYPE_CHECKING:
-    from batonpass.agent.agent import Agent
-    from batonpass.agent.hooks import AgentHooks, RunHooks
-    from batonpass.base.usage import Usage
+    from batonpass.history.items import Item
+    from batonpass.history.response import ModelResponse
     from batonpass.journal.journal import Journal
     from batonpass.models.interface import Model
-    from batonpass.run.config import RunConfig
     from batonpass.run.error_handlers import RunErrorHandlers
-    from batonpass.run.sinks.live_feed import EventStream
+    from batonpass.run.sinks.live_feed import LiveFeed
     from batonpass.run.sinks.recorder import JournalStore, Recorder
-    from batonpass.run.toolset import Toolset
-    from batonpass.sessions.access import SessionAccess
+    from batonpass.run.sinks.session import SessionWriter
     from batonpass.sessions.protocol import Session
     from batonpass.tracing import AgentSpanData, Span, Trace
 
 current_run: ContextVar[Run | None] = ContextVar("batonpass_run", default=None)
+"""Lets a run that users' code starts, in a tool for instance, find the run around it."""
+
+
+class RunOptions(TypedDict, total=False):
+    """The keyword arguments of `Runner.run`."""
+
+    context: Any
+    max_turns: int | None
+    hooks: RunHooks[Any, Any] | None
+    run_config: RunConfig | None
+    error_handlers: RunErrorHandlers[Any] | None
+    previous_response_id: str | None
+    auto_previous_response_id: bool
+    conversation_id: str | None
+    session: Session | None
+    run_id: str | None
+    store: JournalStore | None
+
+
+RunAdapter: TypeAlias = Callable[[Agent[Any], RunOptions], Agent[Any]]
+"""Swaps the agent and edits the options of a run, and of each run that begins inside it."""
+
+
+class ServerOptions(NamedTuple):
+    """The options that name a conversation which the provider holds."""
+
+    previous_response_id: str | None = None
+    auto_previous_response_id: bool = False
+    conversation_id: str | None = None
 
 
 class Run:
@@ -36,21 +66,27 @@ class Run:
     ended: bool
 
     def __init__(
-        self, journal: Journal, context: RunContextWrapper[Any], config: RunConfig
+        self,
+        journal: Journal,
+        context: RunContextWrapper[Any],
+        config: RunConfig,
+        options: RunOptions,
+        answers: Journal | None,
+        adapter: RunAdapter | None,
     ) -> None:
         self.journal, self.context, self.config = journal, context, config
-        self.max_turns: int | None = None
-        self.hooks: RunHooks[Any, Any] | None = None
-        self.error_handlers: RunErrorHandlers[Any] = {}
-        self.previous_response_id: str | None = None
-        self.auto_previous_response_id = False
-        self.conversation_id: str | None = None
-        self.session: Session | None = None
-        self.store: JournalStore | None = None
-        self.run_id: str | None = None
-        self.answers: Journal | None = None
+        self.max_turns = options.get("max_turns", DEFAULT_MAX_TURNS)
+        self.hooks, self.error_handlers = options.get("hooks"), options.get("error_handlers")
+        self.server = ServerOptions(
+            options.get("previous_response_id"),
+            options.get("auto_previous_response_id", False),
+            options.get("conversation_id"),
+        )
+        self.session = options.get("session")
+        self.store, self.run_id = options.get("store"), options.get("run_id")
+        self.answers = answers
         """For a durable run: the caller's copy of its journal, which may hold new verdicts."""
-        self.stream: EventStream | None = None
+        self.adapter = adapter
 
         outer = current_run.get()
         self.outer = outer if outer and not outer.ended else None
@@ -62,8 +98,11 @@ class Run:
             context.context, self.outer.boundary if self.outer else None, redact
         )
         self.turn_number = 0
-        self.access: SessionAccess | None = None
+        self.session_writer: SessionWriter | None = None
+        self.session_history: list[Item] | None = None
+        """What was read from the session, which callbacks see before the journal has it."""
         self.recorder: Recorder | None = None
+        self.feed: LiveFeed | None = None
         self.meters: list[Meter] = []
         self.models: dict[str | None, Model] = {}
         self.model_memo: dict[object, Any] = {}
@@ -73,11 +112,12 @@ class Run:
 
     @property
     def agent(self) -> Agent[Any]:
-        return self.journal.agent
+        return self.journal.progress.agent
 
     def all_hooks(self) -> list[RunHooks[Any, Any] | AgentHooks[Any, Any]]:
         """The run's, then the current agent's."""
-        return [hooks for hooks in (self.hooks, self.journal.agent.hooks) if hooks]
+        own = self.journal.progress.agent.hooks
+        return [hooks for hooks in (self.hooks, own) if hooks] if self.hooks or own else []
 
     def hook_context(self) -> AgentHookContext[Any]:
         context = self.context
@@ -86,13 +126,6 @@ class Run:
         )
         made._approvals = self.approvals
         return made
-
-    def describe_agent(self, offer: Toolset) -> None:
-        """Completes the agent's span with what only a turn's offer shows."""
-        if self.agent_span:
-            data = self.agent_span.span_data
-            data.tools = [tool.name for tool in offer.tools]
-            data.handoffs = [handoff.agent_name for handoff in offer.handoffs]
 
     def settle_privacy(self) -> Privacy | None:
         """What traces and logs must leave out, given the context, the session and outer runs."""
@@ -119,17 +152,26 @@ class Run:
         for meter in self.meters:
             meter.count(limit, 1)
 
-    def count_usage(self, by: str, usage: Usage) -> None:
+    def count_usage(self, by: str, response: ModelResponse) -> None:
         """Tells the budgets, and those outer runs whose journals do not hold this one's."""
         for meter in self.meters:
-            meter.count("tokens", usage.total_tokens)
+            meter.count("tokens", response.usage.total_tokens)
         run = self
         while run.outer and not run.outer.ended:
             if not run.journal.parent:
-                run.outer.journal.append(Spent(by, usage))
+                run.outer.journal.append(spent_on(by, response))
             run = run.outer
+
+    async def save(self) -> None:
+        """Writes what the session is due, if there is one."""
+        if self.session_writer:
+            await self.session_writer.save()
 
     async def commit(self) -> None:
         """In a durable run, returns once the journal so far is on disk."""
         if self.recorder:
             await self.recorder.commit()
+
+
+def spent_on(by: str, response: ModelResponse) -> Spent:
+    return Spent(by, response.usage, response.provider, response.model)

@@ -5,25 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, cast
 
-from batonpass.agent.boundary import Boundary
 from batonpass.agent.context import RunContextWrapper, TContext
 from batonpass.agent.names import legal_name
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
-from batonpass.base.log import logger
 from batonpass.history.items import TResponseInputItem, to_items
-from batonpass.journal import context_snapshot as context_state
 from batonpass.journal.approvals import Approvals
-from batonpass.journal.codec import Codec, usage_from_json, usage_to_json
-from batonpass.journal.entries import Added
+from batonpass.journal.entries import InputAdded
 from batonpass.journal.journal import Journal
+from batonpass.run.checkpoint import Checkpoint
+from batonpass.run.run import ServerOptions
 
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
     from batonpass.history.run_items import ToolApprovalItem
-    from batonpass.run.sinks.recorder import JournalStore
-
-_FORMAT = "batonpass/1"
 
 
 class RunState(Generic[TContext]):
@@ -41,18 +36,24 @@ class RunState(Generic[TContext]):
         auto_previous_response_id: bool = False,
     ) -> None:
         input = original_input if isinstance(original_input, str) else to_items(original_input)
-        self._context, self._max_turns = context, max_turns
-        self._journal = Journal(starting_agent, input)
-        self._server = previous_response_id, auto_previous_response_id, conversation_id
-        self._store: JournalStore | None = None
-        self._boundary: Boundary | None = None
-        self._missing_private: list[str] = []
-        context._approvals = self._approvals = Approvals(self._journal)
+        server = ServerOptions(previous_response_id, auto_previous_response_id, conversation_id)
+        self._adopt(Checkpoint(Journal(starting_agent, input), context, max_turns, server))
+
+    def _adopt(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint, self._context = checkpoint, checkpoint.context
+        self._journal = checkpoint.journal
+        self._context._approvals = self._approvals = Approvals(checkpoint.journal)
+
+    @staticmethod
+    def _of(checkpoint: Checkpoint) -> RunState[Any]:
+        state: RunState[Any] = RunState.__new__(RunState)
+        state._adopt(checkpoint)
+        return state
 
     @property
     def context(self) -> TContext:
         """The context that the run will go on with."""
-        return self._context.context
+        return cast("TContext", self._context.context)
 
     def get_interruptions(self) -> list[ToolApprovalItem]:
         """The calls that the run paused on, answered or not."""
@@ -81,32 +82,32 @@ class RunState(Generic[TContext]):
     @property
     def pending_input(self) -> list[TResponseInputItem]:
         """A copy of the input that `add_input` holds for the next model call."""
-        return cast("list[TResponseInputItem]", jsonio.copy(self._journal.pending_input))
+        return cast("list[TResponseInputItem]", jsonio.copy(self._journal.progress.pending_input))
 
     def add_input(self, input: str | list[TResponseInputItem]) -> None:
         """Adds input for the next model call. Input guardrails check it first."""
-        if self._journal.finished or not self._journal.entries:
+        if self._journal.progress.finished or not self._journal.entries:
             raise UserError(
                 "Input can only be added to a run that is under way. "
                 "Begin a new run, with result.to_input_list() or a session."
             )
-        if self._journal.turn and self._may_end_on_a_tool():
+        if self._journal.progress.turn and self._may_end_on_a_tool():
             raise UserError(
-                f"Agent {self._journal.agent.name!r} may end the run on a tool's result, and the "
-                "model would never see this input. Finish the run, then begin a new one."
+                f"Agent {self._journal.progress.agent.name!r} may end the run on a tool's result, "
+                "and the model would never see this input. Finish the run, then begin a new one."
             )
-        self._journal.append(Added(jsonio.copy(to_items(input))))
+        self._journal.append(InputAdded(jsonio.copy(to_items(input))))
 
     def _may_end_on_a_tool(self) -> bool:
-        behavior = self._journal.agent.tool_use_behavior
+        behavior = self._journal.progress.agent.tool_use_behavior
         if not isinstance(behavior, dict):
             return behavior != "run_llm_again"
         final = set(map(legal_name, behavior["stop_at_tool_names"]))
         return any(call.name in final for call in self._journal.open_turn.calls.values())
 
     def clear_pending_input(self) -> None:
-        if self._journal.pending_input:
-            self._journal.append(Added(None))
+        if self._journal.progress.pending_input:
+            self._journal.append(InputAdded(None))
 
     def to_json(
         self,
@@ -120,38 +121,9 @@ class RunState(Generic[TContext]):
         A context that JSON cannot hold is left out with a warning, unless `context_serializer`
         converts it. With `strict_context`, any context but a mapping needs that function.
         """
-        journal, wrapper = self._journal, self._context
-        boundary = Boundary(wrapper.context, self._boundary, redact=True)
-        codec = Codec(journal.starting_agent, boundary)
-        saved = {
-            "$schemaVersion": _FORMAT,
-            "max_turns": self._max_turns,
-            "usage": usage_to_json(wrapper.usage),
-            "context": boundary.masked(self._saved_context(context_serializer, strict_context)),
-            "private": self._missing_private or context_state.private_paths(wrapper.context),
-            "tool_input": context_state.to_json_value(wrapper.tool_input, lenient=True),
-            "journal": list(map(codec.encode, journal.entries)),
-        }
-        if not isinstance(wrapper.context, Mapping | None):
-            saved["context_type"] = type(wrapper.context).__name__
-        if not journal.entries:
-            saved["unbegun"] = {"input": journal.input, "server": self._server}
-        return cast("dict[str, Any]", jsonio.copy(saved))
+        from batonpass.run.state_json import save_checkpoint  # most programs never need it
 
-    def _saved_context(self, serializer: Any, strict: bool) -> Any:
-        context = self.context
-        if context is not None and not isinstance(context, Mapping):
-            if serializer:
-                return context_state.to_json_value(serializer(context))
-            if strict:
-                raise UserError("With strict_context, this context needs a context_serializer.")
-        try:
-            return context_state.snapshot(context).context
-        except UserError as error:
-            if strict:
-                raise
-            logger.warning("%s It is left out: resume with context_override=.", error)
-            return {}
+        return save_checkpoint(self._checkpoint, context_serializer, strict_context)
 
     def to_string(
         self,
@@ -200,39 +172,7 @@ class RunState(Generic[TContext]):
         The context is `context_override`, else what `context_deserializer` makes of the saved
         one, else the saved one as plain JSON values.
         """
-        saved = jsonio.copy(_checked(state_json))
-        context = saved["context"]
-        if context_override is not None:
-            context = context_override
-        elif context_deserializer and context is not None:
-            context = context_deserializer(context)
-        elif strict_context and (kind := saved.get("context_type")):
-            raise UserError(f"With strict_context, the saved {kind} needs a context_deserializer.")
-        if isinstance(context, RunContextWrapper):
-            context = context.context
-        usage = usage_from_json(saved["usage"])
-        wrapper = RunContextWrapper(context, usage, tool_input=saved["tool_input"])
-        unbegun = saved.get("unbegun", {"input": "", "server": (None, False, None)})
-        state = RunState(wrapper, unbegun["input"], initial_agent, saved["max_turns"])
-        state._server, state._missing_private = tuple(unbegun["server"]), saved["private"]
-        Codec(initial_agent).read(saved["journal"], into=state._journal)
-        return state
+        from batonpass.run.state_json import load_checkpoint
 
-
-def _checked(saved: Any) -> dict[str, Any]:
-    version = saved.get("$schemaVersion") if isinstance(saved, dict) else None
-    if version == _FORMAT:
-        needed = {"max_turns", "usage", "context", "private", "tool_input", "journal"}
-        if missing := needed - set(saved):
-            raise UserError(f"This saved state is damaged: it lacks {', '.join(sorted(missing))}.")
-        return cast("dict[str, Any]", saved)
-    if version is None:
-        raise UserError("This is not a saved run state. Pass what to_json() or to_string() made.")
-    if str(version).startswith("batonpass/"):
-        raise UserError(
-            f"This state is in a newer format, {version}. Upgrade batonpass to open it."
-        )
-    raise UserError(
-        f"This state was saved by the OpenAI Agents SDK (schema {version}), whose format "
-        "batonpass does not read. Finish that run with the SDK that paused it."
-    )
+        loading = context_override, context_deserializer, strict_context
+        return RunState._of(load_checkpoint(initial_agent, state_json, *loading))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from msgspec import Struct
+
 from batonpass.base.openai_types import lazy_field, to_stream_event
 
 if TYPE_CHECKING:
@@ -47,6 +49,13 @@ class RawResponsesStreamEvent:
     type: Literal["raw_response_event"] = "raw_response_event"
 
 
+def raw_event(data: Any) -> RawResponsesStreamEvent:
+    """`RawResponsesStreamEvent(data)` in half the time, since a stream makes one for each delta."""
+    event = object.__new__(RawResponsesStreamEvent)
+    event.__dict__ = {"_data": data, "type": "raw_response_event"}
+    return event
+
+
 @dataclass
 class RunItemStreamEvent:
     """The run has a new item."""
@@ -62,6 +71,21 @@ class AgentUpdatedStreamEvent:
 
     new_agent: Agent[Any]
     type: Literal["agent_updated_stream_event"] = "agent_updated_stream_event"
+
+
+class TextDelta(Struct):
+    """A piece of the answer that a model is writing. It has the last event's position."""
+
+    position: int
+    text: str
+    type: Literal["text_delta"] = "text_delta"
+
+
+class TextDiscarded(Struct):
+    """The model call failed, so the deltas since the event at `position` are part of no item."""
+
+    position: int
+    type: Literal["text_discarded"] = "text_discarded"
 
 
 StreamEvent: TypeAlias = RawResponsesStreamEvent | RunItemStreamEvent | AgentUpdatedStreamEvent

@@ -8,15 +8,19 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal
 
 from batonpass.base.callbacks import cancel
-from batonpass.run.lifetime import execute
+from batonpass.journal.run_events import AgentChanged, ItemAdded, RunEvent, check_position
+from batonpass.run.lifetime import execute, stop_after
 from batonpass.run.result import RunResultBase, shared_fields
 from batonpass.run.run_spans import own_trace
-from batonpass.run.sinks.live_feed import EventStream
+from batonpass.run.sinks.live_feed import Cursor, LiveFeed, ModelStream
 from batonpass.run.stream_events import (
+    EVENT_NAMES,
     AgentUpdatedStreamEvent,
-    RawResponsesStreamEvent,
     RunItemStreamEvent,
     StreamEvent,
+    TextDelta,
+    TextDiscarded,
+    raw_event,
 )
 
 if TYPE_CHECKING:
@@ -34,10 +38,10 @@ _running: set[asyncio.Task[None]] = set()
 class RunResultStreaming(RunResultBase):
     """The run begins at once. Its fields fill in as it goes, and are whole when a stream ends."""
 
-    def __init__(self, run: Run, stream: EventStream) -> None:
+    def __init__(self, run: Run, stream: LiveFeed) -> None:
         super().__init__(*shared_fields(run))
-        self._run, self._stream = run, stream
-        run.stream = stream
+        self._run = run
+        self._feed = run.feed = stream
         self.max_turns = run.max_turns
         self.interruptions: list[ToolApprovalItem] = []
         run.trace = own_trace(run)
@@ -83,36 +87,91 @@ class RunResultStreaming(RunResultBase):
             self._run.stop_after_turn = True
             return
         self._cancelled = True
-        self._stream.pending.clear()
-        self._stream.close()
+        self._feed.wake()
         if not self.run_loop_task.cancelling():
             self.run_loop_task.cancel()
 
     def stream_events(self) -> AsyncIterator[StreamEvent]:
-        """The run's events. If it fails, its error is raised after those that came before."""
-        return self._read(_as_event)
+        """The run's events. If it fails, its error is raised after those that came before.
+
+        A second loop goes on where the first left off. To read from any point, use `events`.
+        """
+        return self._stream(self._feed.resume(), _as_stream_event)
 
     def stream_text(self) -> AsyncIterator[str]:
         """Only the text that the models write, piece by piece. It does not import `openai`."""
-        return self._read(_as_text)
+        return self._stream(self._feed.resume(), _as_text)
 
-    async def _read(self, view: Callable[[Any], Any]) -> AsyncIterator[Any]:
-        stream, task = self._stream, self.run_loop_task
-        pending = stream.pending
+    async def _stream(self, cursor: Cursor, view: Callable[[Any], Any]) -> AsyncIterator[Any]:
+        feed, task = self._feed, self.run_loop_task
         try:
-            while await stream.wait():
-                while pending:
-                    if seen := view(pending.popleft()):
+            while not self._cancelled:
+                cursor.sets_pace = True
+                for part in feed.read(cursor):
+                    if isinstance(part, ModelStream):
+                        arrived = part.events
+                        while (offset := cursor.offset) < len(arrived) and not self._cancelled:
+                            cursor.offset = offset + 1
+                            if seen := view(arrived[offset]):
+                                yield seen
+                    elif seen := view(part):
                         yield seen
+                    if self._cancelled:
+                        break
+                else:
+                    if feed.closed:
+                        break
+                    await feed.more()
             await asyncio.wait([task])
         except asyncio.CancelledError:
             self.cancel()
             await cancel(task)
             raise
         finally:
-            stream.leave()
+            feed.leave(cursor)
         if not (self._cancelled and task.cancelled()):
             task.result()
+
+    def events(
+        self, after: int = 0, *, deltas: bool = False
+    ) -> AsyncIterator[RunEvent | TextDelta | TextDiscarded]:
+        """The run's events behind the position `after`, up to its `RunEnded`.
+
+        Any number of these readers may come and go: none slows the run, cancels it or raises its
+        error. With `deltas`, they also get the text of the model call under way, from its start.
+        """
+        check_position(after)
+        return self._follow(self._own_run, self._feed.join(after), deltas)
+
+    async def _follow(
+        self, run: Run, cursor: Cursor, deltas: bool
+    ) -> AsyncIterator[RunEvent | TextDelta | TextDiscarded]:
+        feed, has_text = self._feed, False
+        try:
+            while True:
+                for part in feed.read(cursor):
+                    if not isinstance(part, ModelStream):
+                        has_text = False
+                        yield part
+                        continue
+                    unread, cursor.offset = part.events[cursor.offset :], len(part.events)
+                    for text in filter(None, map(_as_text, unread if deltas else ())):
+                        has_text = True
+                        yield TextDelta(part.after, text)
+                    if part.failed and has_text and not unread:
+                        has_text = False
+                        yield TextDiscarded(part.after)
+                if feed.closed:
+                    break
+                await feed.more()
+        finally:
+            feed.leave(cursor)
+        task = self.run_loop_task
+        error = asyncio.CancelledError() if task.cancelled() else task.exception()
+        if error or not feed.log.ended:
+            stop = stop_after(run, error)
+            for end in feed.log.unrecorded_end(stop.status, self.final_output, stop.error):
+                yield end
 
     def __str__(self) -> str:
         return self._summary(
@@ -123,15 +182,22 @@ class RunResultStreaming(RunResultBase):
         )
 
 
-def _ended(task: asyncio.Task[None], stream: EventStream) -> None:
+def _ended(task: asyncio.Task[None], feed: LiveFeed) -> None:
     _running.discard(task)
-    stream.close()
+    feed.close()
 
 
-def _as_event(event: Any) -> StreamEvent:
-    if isinstance(event, (RunItemStreamEvent, AgentUpdatedStreamEvent)):
+def _as_stream_event(event: Any) -> StreamEvent | None:
+    if type(event) is dict:
+        return raw_event(event)
+    if isinstance(event, ItemAdded):
+        name = EVENT_NAMES.get(event.item.type)
+        return RunItemStreamEvent(name, event.item) if name else None
+    if isinstance(event, AgentChanged):
+        return AgentUpdatedStreamEvent(event.agent)
+    if isinstance(event, AgentUpdatedStreamEvent):
         return event
-    return RawResponsesStreamEvent(event)
+    return None if isinstance(event, RunEvent) else raw_event(event)
 
 
 def _as_text(event: Any) -> Any:

@@ -1,28 +1,31 @@
-"""What an agent offers the model in one turn, and whether it is declared properly."""
+"""The tools and handoffs that an agent has in one turn, and whether it declares them properly."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
+
 from batonpass.agent.agent import Agent, enabled
+from batonpass.agent.graph import walk_agents
 from batonpass.agent.guardrail import InputGuardrail, OutputGuardrail
 from batonpass.agent.handoff_tool import Handoff, handoff
-from batonpass.agent.hosted import HostedTool
 from batonpass.agent.names import legal_name
 from batonpass.agent.output_schema import AgentOutputSchemaBase, output_schema_for
 from batonpass.agent.tool import FunctionTool, Tool
 from batonpass.base.callbacks import name_of
 from batonpass.base.errors import UserError
 from batonpass.base.log import logger
+from batonpass.history.items import Item
+from batonpass.journal.entries import MISSING, Callee
+from batonpass.run.kinds import KINDS, kind_of
 
 if TYPE_CHECKING:
+    from batonpass.journal.open_turn import Call
     from batonpass.run.run import Run
 
-Option = FunctionTool | Handoff[Any, Any]
-
 _MEMBERS: dict[str, tuple[Any, str]] = {
-    "tools": ((FunctionTool, HostedTool), "Use @function_tool on a function, or agent.as_tool()"),
+    "tools": (FunctionTool, "Use @function_tool on a function, or agent.as_tool()"),
     "handoffs": ((Agent, Handoff), "List an Agent, or handoff(agent)"),
     "input_guardrails": (InputGuardrail, "Use @input_guardrail on a function"),
     "output_guardrails": (OutputGuardrail, "Use @output_guardrail on a function"),
@@ -31,59 +34,96 @@ _MEMBERS: dict[str, tuple[Any, str]] = {
 
 def check_declarations(start: Agent[Any]) -> None:
     """Finds mistakes in any agent that the run could reach, before anything has happened."""
-    agents, seen = [start], {id(start)}
-    for agent in agents:  # grows as it is walked
+    for agent in walk_agents(start):
         agent.check_instructions()
         output_schema_for(agent.output_type)
         for field, (allowed, remedy) in _MEMBERS.items():
             for member in getattr(agent, field):
-                if not isinstance(member, allowed):
+                if not (isinstance(member, allowed) or (field == "tools" and _is_tool(member))):
                     name = getattr(member, "name", None) or name_of(member)
                     raise UserError(
                         f"Agent {agent.name!r} has {name!r}, a {type(member).__name__}, "
                         f"in its {field}. {remedy}."
                     )
-                target = member if isinstance(member, Agent) else getattr(member, "agent", None)
-                if isinstance(target, Agent) and id(target) not in seen:
-                    seen.add(id(target))
-                    agents.append(target)
+
+
+def _is_tool(member: object) -> bool:
+    return kind_of(member) is not None and not isinstance(member, Handoff)
 
 
 def declared_handoffs(agent: Agent[Any]) -> list[Handoff[Any, Any]]:
     return [each if isinstance(each, Handoff) else handoff(each) for each in agent.handoffs]
 
 
-def _call_name(option: Option) -> str:
-    return option.tool_name if isinstance(option, Handoff) else option.name
+def _function_names(options: list[Any]) -> list[tuple[str, Any]]:
+    named = []
+    for each in options:
+        if type(each) is FunctionTool:  # most are, and this runs for every tool in every turn
+            named.append((each.name, each))
+        elif (kind := kind_of(each)) and (name := kind.function_name(each)) is not None:
+            named.append((name, each))
+    return named
 
 
-@dataclass(slots=True)
-class Toolset:
+class Toolset(Struct):
+    agent: Agent[Any]
     tools: list[Tool]
     handoffs: list[Handoff[Any, Any]]
-    by_name: dict[str, Option]
+    by_name: dict[str, Any]
+    """What a function call can reach."""
     output_schema: AgentOutputSchemaBase | None
 
-    def find(self, name: str) -> Option | None:
-        return self.by_name.get(name) or self.by_name.get(legal_name(name or "_"))
+    def find(self, item: Item) -> Any:
+        """The tool or handoff that the model's call is for; None if there is none."""
+        if item["type"] == "function_call":
+            name = item.get("name") or "_"
+            return self.by_name.get(name) or self.by_name.get(legal_name(name))
+        for tool in self.tools:
+            kind = kind_of(tool)
+            if kind and kind.call_type == item["type"] and kind.serves(tool, item):
+                return tool
+        return None
+
+    def parse(self, item: Item) -> Callee | None:
+        kind = kind_of(tool := self.find(item))
+        return kind.callee(tool, item) if kind else None
+
+    def tool_for(self, call: Call) -> Any:
+        """The same for a call in the journal, which may be older than this toolset.
+
+        None means that the call may not run.
+        """
+        if call.callee.kind == MISSING:
+            return None
+        kind, agent = KINDS.get(call.callee.kind), self.agent
+        if kind and isinstance(tool := self.find(call.item), kind.declared_as):
+            return tool
+        tools, handoffs = agent.tools, declared_handoffs(agent)
+        declared = Toolset(agent, tools, handoffs, dict(_function_names([*tools, *handoffs])), None)
+        if not (kind and isinstance(tool := declared.find(call.item), kind.declared_as)):
+            raise UserError(
+                f"The saved run has an unfinished call of {call.name!r}, which agent "
+                f"{agent.name!r} no longer has. Add it back to go on with this run."
+            )
+        # It was enabled when the model called it. A wait for approval may outlast that permission.
+        return None if call.request and call.request.reason == "needs_approval" else tool
 
 
-async def make_offer(run: Run) -> Toolset:
+async def make_toolset(run: Run) -> Toolset:
     agent = run.agent
     tools = await agent.get_all_tools(run.context)
-    handoffs = await enabled(declared_handoffs(agent), run.context, agent)
-    options: list[Option] = [tool for tool in tools if isinstance(tool, FunctionTool)]
-    options += handoffs
-    by_name = {_call_name(option): option for option in options}
-    if len(by_name) < len(options):
-        _report_collisions(run, [_call_name(option) for option in options])
+    handoffs = await enabled(declared_handoffs(agent), run.context, agent) if agent.handoffs else []
+    named = _function_names(tools + handoffs)
+    if len(by_name := dict(named)) < len(named):
+        _report_collisions(run, [name for name, _ in named])
         # The last of a name wins, and the model is shown only that one.
-        winners = set(map(id, by_name.values()))
-        tools = [t for t in _once(tools) if id(t) in winners or not isinstance(t, FunctionTool)]
-        handoffs = [each for each in _once(handoffs) if id(each) in winners]
-    offer = Toolset(tools, handoffs, by_name, output_schema_for(agent.output_type))
-    run.describe_agent(offer)
-    return offer
+        losers = {id(each) for _, each in named} - set(map(id, by_name.values()))
+        tools = [each for each in _once(tools) if id(each) not in losers]
+        handoffs = [each for each in _once(handoffs) if id(each) not in losers]
+    if run.agent_span:
+        run.agent_span.span_data.tools = [tool.name for tool in tools]
+        run.agent_span.span_data.handoffs = [each.agent_name for each in handoffs]
+    return Toolset(agent, tools, handoffs, by_name, output_schema_for(agent.output_type))
 
 
 def _once(options: list[Any]) -> list[Any]:
@@ -99,10 +139,3 @@ def _report_collisions(run: Run, names: list[str]) -> None:
     if run.config.tool_name_collision_policy == "error":
         raise UserError(problem)
     logger.warning(problem)
-
-
-def declared_option(agent: Agent[Any], name: str) -> Option | None:
-    """The agent's tool or handoff of this name, enabled or not."""
-    tools = [tool for tool in agent.tools if isinstance(tool, FunctionTool)]
-    options: list[Option] = [*tools, *declared_handoffs(agent)]
-    return next((each for each in reversed(options) if _call_name(each) == legal_name(name)), None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -9,31 +10,23 @@ from typing import TYPE_CHECKING, Any
 
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
-from batonpass.history.items import Item, text_of
-from batonpass.history.pairing import is_result, repair
-from batonpass.sessions.backend import AGENT, CHAIN, HIDDEN, SUMMARY
+from batonpass.base.log import logger
+from batonpass.history.items import Item, is_user_message, text_of
+from batonpass.sessions.backend import AGENT, CHAIN, HIDDEN, TURN
 from batonpass.sessions.encrypted import cipher_of
-from batonpass.sessions.ledger import Annotation
+from batonpass.sessions.ledger import Annotation, EarlierWrites
 from batonpass.sessions.protocol import Session
-from batonpass.sessions.reading import Page, Row, read_back, read_newest
+from batonpass.sessions.reading import read_newest
+from batonpass.sessions.recall import Chain, Recall, RunStatusOf, SessionHistory
 from batonpass.sessions.settings import SessionSettings
-from batonpass.sessions.summary import Ask, Summaries, summary_message
+from batonpass.sessions.summary import Summarise
+from batonpass.sessions.turn_order import TurnOrder
 from batonpass.sessions.view import SessionView
 
 if TYPE_CHECKING:
     from batonpass.agent.context import RunContextWrapper
 
-__all__ = ["Ask", "Batch", "Chain", "Recalled", "SessionAccess", "cipher_of", "open_session"]
-
-
-@dataclass(frozen=True)
-class Chain:
-    """The provider `scope` holds the first `held` items of the model's history."""
-
-    response_id: str
-    scope: str
-    held: int
-    digest: str
+__all__ = ["Batch", "Chain", "SessionAccess", "cipher_of", "open_session"]
 
 
 @dataclass
@@ -52,18 +45,15 @@ class Batch:
     """Tools that ran, but whose calls a handoff filter kept out of `items`."""
 
     answered_by: str | None = None
+    """The agent that the conversation is now with."""
+
     chain: Chain | None = None
     calls_not_run: list[str] = field(default_factory=list)
     """The ids of calls that got a result without their tool being started."""
 
-
-@dataclass
-class Recalled:
-    items: list[Item]
-    """Windowed and well paired, after the summary if there is one."""
-
-    last_agent: str | None
-    chain: Chain | None
+    earlier: EarlierWrites | None = None
+    run_state: Item | None = None
+    """How the run stands, for a `TURN` mark: what it waits for, or that it failed."""
 
 
 @asynccontextmanager
@@ -84,65 +74,36 @@ async def open_session(
 class SessionAccess:
     def __init__(self, view: SessionView, holder: str | None) -> None:
         self._view, self._holder = view, holder
-        self._marks: dict[str, Row] = {}
+        self.has_written = False
 
-    async def recall(self, ask: Ask) -> Recalled:
-        """The history to show the model, and the latest marks that have not been undone."""
-        if self._view.settings.summary_model is None:
-            items = await self._windowed()
-        else:
-            items = await self._summarised(ask)
-        agent, chain = self._marks.get(AGENT), self._marks.get(CHAIN)
-        return Recalled(items, agent and agent.item.get("name"), _to_chain(chain and chain.item))
+    @property
+    def keeps_marks(self) -> bool:
+        """False for a session that has only the four methods."""
+        return self._view.ledger is not None
 
-    async def _fetch(self, count: int | None) -> Page:
-        page, marks = await self._view.read(count, {AGENT: 1, CHAIN: 1, SUMMARY: 1})
-        # Marks outlive their rows if something other than batonpass clears the session.
-        cleared = page.whole and not page.rows
-        self._marks = {topic: rows[-1] for topic, rows in marks.items() if rows and not cleared}
-        return page
+    @property
+    def has_plain_rows(self) -> bool:
+        """False for a session of another class, or a subclass that reads or pops its own way."""
+        return self._view.ledger_for("get_items", "pop_item") is not None
 
-    def _first_count(self) -> int | None:
-        """How many rows the window is likely to need."""
-        window = self._view.settings.window
-        if not window or window.limit is not None:
-            return window.limit
-        return 64 if window.max_turns is None else 4 * window.max_turns + 4
+    async def recall(
+        self,
+        summarise: Summarise | None,
+        new: list[Item] | None = None,
+        status_of: RunStatusOf | None = None,
+        may_end_on_tool: bool = True,
+    ) -> SessionHistory:
+        """The history to show a model before the `new` input.
 
-    async def _windowed(self) -> list[Item]:
-        window = self._view.settings.window
-
-        def enough(page: Page) -> bool:
-            items = page.items
-            start = window.start(items)
-            # Whether an item has lost its reasoning shows only from the start of its response.
-            in_sight = start == len(items) or any(map(_precedes_response, items[: start + 1]))
-            return (start > 0 or len(items) == window.limit) and in_sight
-
-        items = (await read_back(self._fetch, self._first_count(), enough)).items
-        return _cut(items, window.start(items))
-
-    async def _summarised(self, ask: Ask) -> list[Item]:
-        window, summaries = self._view.settings.window, Summaries(self._view, self._holder)
-        page = await read_back(
-            self._fetch,
-            None if summaries.needs_whole_history else self._first_count(),
-            lambda page: summaries.latest(self._marks.get(SUMMARY), page)[0] is not None,
-        )
-        summary, start = summaries.latest(self._marks.get(SUMMARY), page)
-        items = page.items
-        if (needed := window.start(items)) > start:
-            # Making room for a few more turns spares a model call on each of them.
-            end = window.narrowed().start(items)
-            summary, done = await summaries.extend(summary, page.rows, start, end, ask)
-            start = end if done else needed
-        recent = _cut(items, start)
-        return [summary_message(summary), *recent] if summary else recent
+        Unless a run `may_end_on_tool`, a turn that ends with a result is known to be unfinished.
+        """
+        recall = Recall(self._view, self._holder, new or [], may_end_on_tool)
+        return await recall.read(summarise, status_of)
 
     async def chain_of(self, response_id: str) -> Chain | None:
         """The chain that was recorded with this id, even if it has since been undone."""
         ledger = self._view.ledger
-        return _to_chain(await ledger.fact(f"chain {response_id}")) if ledger else None
+        return Chain.from_mark(await ledger.fact(f"chain {response_id}")) if ledger else None
 
     async def write(self, batch: Batch, *, unconfirmed: bool = False) -> None:
         """Stores `batch`. An `unconfirmed` one may be there already, and is then left alone."""
@@ -162,34 +123,67 @@ class SessionAccess:
             marks[AGENT] = {"name": batch.answered_by}
         if batch.chain:
             marks[CHAIN] = facts[f"chain {batch.chain.response_id}"] = vars(batch.chain)
-        if batch.items or batch.blocked or marks:
-            annotation = Annotation(batch.key, self._holder, about, marks, facts)
-            await self._view.append(batch.items, annotation)
+        if batch.run_state:
+            marks[TURN] = batch.run_state
+        annotation = Annotation(batch.key, self._holder, about, marks, facts, batch.earlier)
+        await self._view.append(batch.items, annotation)
+        self.has_written = True
 
     async def was_undone(self, key: str) -> bool:
         """Whether the batch with this key was taken back. Only our stores can tell."""
         ledger = self._view.ledger
         return ledger is not None and await ledger.was_undone(key)
 
+    async def was_erased(self, key: str) -> bool:
+        """Whether the session was cleared after the batch with this key. Only ours can tell."""
+        ledger = self._view.ledger
+        if ledger is None or await ledger.has_written(key):
+            return False
+        # A new session in memory has never had the batch, which says nothing about erasure.
+        return bool(ledger.store.address or ledger.store.was_erased)
+
+    async def has_lost(self, question: Item, calls: list[Item], before: list[Item]) -> bool:
+        """The same two questions for any other session, judged by its items alone.
+
+        `before` is the history that preceded the run's turn. A session that trims itself loses
+        that first, while undo leaves it.
+        """
+        stored = Counter(map(_essence, (await self._view.fetch(None)).items))
+        gained = stored - Counter(map(_essence, before))
+        if any(_essence(item) in gained for item in (question, *calls)):
+            return False
+        earlier = next(filter(is_user_message, reversed(before)), None)
+        if earlier and _essence(earlier) in stored:
+            # A session may keep only some items, or reword them. Undo leaves no question behind.
+            is_reworded = not calls and any(each[0] == "user" for each in gained)
+            return not is_reworded
+        if not stored and not await self._view.has_expired_items():
+            return True
+        logger.warning(
+            "Session %r no longer has the turn of the run that goes on now. A %s cannot show "
+            "whether it was trimmed or undone, so its calls run. SQLiteSession and our other "
+            "stores can.",
+            self._view.name,
+            type(self._view.session).__name__,
+        )
+        return False
+
+    async def would_misplace(self, question: Item, repeated: list[Item]) -> bool:
+        """Whether late items, sorted by their content alone, would join another question."""
+        if self._view.ledger_for("get_items"):
+            return False
+        turns = TurnOrder((await self._view.fetch(None)).rows, []).turns
+        if any(turn.has_open_copy_of(call) for turn in turns for call in repeated):
+            return False
+        return not turns or _essence(turns[-1].items[0]) != _essence(question)
+
     async def ends_with(self, items: list[Item]) -> bool:
         rows = await read_newest(self._view.fetch, len(items))
         return [_essence(row.item) for row in rows] == [*map(_essence, jsonio.copy(items))]
 
 
-def _essence(item: Item) -> object:
+def _essence(item: Item) -> tuple[Any, ...]:
     """What identifies an item in a store that gives out ids and adds fields of its own."""
     if "call_id" in item:
-        return item.get("type"), item["call_id"], item.get("arguments"), item.get("output")
-    return (item["role"], text_of(item)) if "role" in item else item.get("type")
-
-
-def _precedes_response(item: Item) -> bool:
-    return item.get("role", "assistant") != "assistant" or is_result(item)
-
-
-def _cut(items: list[Item], start: int) -> list[Item]:
-    return repair(items[start:], items) if start else repair(items)
-
-
-def _to_chain(fields: Item | None) -> Chain | None:
-    return Chain(**fields) if fields and "response_id" in fields else None
+        return item.get("type"), item["call_id"], item.get("arguments"), text_of(item)
+    return (item["role"], text_of(item)) if "role" in item else (item.get("type"),)

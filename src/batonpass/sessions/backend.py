@@ -20,7 +20,7 @@ from batonpass.base import jsonio
 from batonpass.base.errors import SessionError
 
 LOG = "log"
-MARKS = AGENT, CHAIN, SUMMARY, HIDDEN = "agent", "chain", "summary", "hidden"
+MARKS = AGENT, CHAIN, SUMMARY, HIDDEN, TURN = "agent", "chain", "summary", "hidden", "turn"
 
 StoredText: TypeAlias = tuple[int, str]
 """A row or a note: its position and its text."""
@@ -60,8 +60,8 @@ class QueryResult:
 class Note(NamedTuple):
     topic: str
     text: str
-    position: int | None = None
-    """None ties the note to the last row, once the change is made."""
+    position: int = -1
+    """A negative number counts rows from the end, once the change is made."""
 
 
 @dataclass(slots=True)
@@ -84,6 +84,7 @@ class SessionBackend(ABC):
         self.session_id = jsonio.well_formed(str(session_id))
         self.place = place
         self.address = address
+        self.was_erased = False
 
     def failure(self, cause: object) -> SessionError:
         return SessionError(f"Session {self.session_id!r} in {self.place}: {cause}")

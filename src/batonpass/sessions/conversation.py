@@ -5,21 +5,22 @@ from __future__ import annotations
 import asyncio
 import io
 import os
-from bisect import bisect_left
+from collections import defaultdict
 from contextlib import AbstractContextManager, nullcontext
-from itertools import pairwise
+from itertools import starmap
 from typing import IO, Any, TypeAlias
 
 from batonpass.base.callbacks import uninterrupted
 from batonpass.base.errors import UserError
 from batonpass.history.items import Item, is_user_message
-from batonpass.history.turns import Turn, turn_starts
+from batonpass.history.turns import Turn
 from batonpass.sessions.audit import AuditEntry, read_audit
-from batonpass.sessions.backend import AGENT, HIDDEN
+from batonpass.sessions.backend import AGENT, HIDDEN, TURN
 from batonpass.sessions.jsonl import from_jsonl, to_jsonl
 from batonpass.sessions.ledger import Annotation
 from batonpass.sessions.protocol import Session
 from batonpass.sessions.reading import Page, Row, read_newest
+from batonpass.sessions.turn_order import TurnOrder, TurnRows
 from batonpass.sessions.view import SessionView
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -34,8 +35,15 @@ class Conversation:
 
     async def turns(self) -> list[Turn]:
         """Every turn, oldest first, whatever window the session has."""
-        page, marks = await self._view.read(None, {HIDDEN: None})
-        return _to_turns(page.rows, marks[HIDDEN] if self._view.ledger_for("get_items") else [])
+        order, marks = await self._read(HIDDEN)
+        return _to_turns(order, marks)
+
+    async def _read(self, topic: str | None = None) -> tuple[TurnOrder, list[Row]]:
+        """All turns, and the marks of `topic`."""
+        if not self._view.ledger_for("get_items"):  # marks do not fit the rows of an override
+            return TurnOrder((await self._view.fetch(None)).rows, []), []
+        page, marks = await self._view.read(None, {TURN: None, topic or TURN: None})
+        return TurnOrder(page.rows, marks[TURN]), marks[topic] if topic else []
 
     async def undo(self) -> Turn | None:
         """Removes the last turn and returns it; None if there is none.
@@ -47,27 +55,42 @@ class Conversation:
             return await uninterrupted(self._undo(holder))
 
     async def _undo(self, holder: str | None) -> Turn | None:
-        before = await self._hidden_tools()
-        if ledger := self._view.ledger_for("get_items", "pop_item"):
-            rows = await ledger.remove_last(_last_turn_start, Annotation(holder=holder))
-            items = [row.item for row in rows]
-        else:
-            items = await self._pop_turn()
-        # The marks that went with the turn are the ones that were about it.
-        hidden = before[len(await self._hidden_tools()) :] if before else []
-        return _to_turn(items, hidden) if items else None
+        ledger = self._view.ledger_for("get_items", "pop_item")
+        if ledger is None:
+            return await self._pop_turn()
+        hidden, chosen = await self._hidden_tools(), []
+
+        def last_turn(page: Page, marks: list[Row]) -> list[Row]:
+            if not _shows_last_turn(page):
+                return []
+            order = TurnOrder(page.rows, marks)
+            chosen.append(_to_turns(order, hidden)[-1])
+            return order.turns[-1].rows
+
+        return chosen[-1] if await ledger.remove(last_turn, Annotation(holder=holder)) else None
 
     async def _hidden_tools(self) -> list[Row]:
         ledger = self._view.ledger
         return (await ledger.read(0, {HIDDEN: None}))[1][HIDDEN] if ledger else []
 
-    async def _pop_turn(self) -> list[Item]:
-        popped = []
-        while (item := await self._view.methods.pop()) is not None:
+    async def _pop_turn(self) -> Turn | None:
+        """Pops back to the last question, and puts back what belonged to earlier turns."""
+        order, _ = await self._read()
+        hidden, methods, popped = await self._hidden_tools(), self._view.methods, []
+        while (item := await methods.pop()) is not None:
             popped.append(item)
             if is_user_message(item):
                 break
-        return popped[::-1]
+        items = TurnOrder(list(starmap(Row, enumerate(popped[::-1]))), []).items
+        if len(order.turns) > 1:
+            *earlier, last = order.turns
+            asked_at = last.rows[0].position
+            if late := [row.item for t in earlier for row in t.rows if row.position > asked_at]:
+                await methods.add(late)
+                items = last.items
+        # The marks that went with the turn are the ones that were about it.
+        gone = hidden[len(await self._hidden_tools()) :] if hidden else []
+        return _to_turn(TurnRows(items=items), gone) if items else None
 
     async def fork(self, into: Session, turns: int | None = None) -> Conversation:
         """Copies the first `turns` turns, or all, into an empty session.
@@ -76,19 +99,20 @@ class Conversation:
         remembers which agent answered last.
         """
         async with self._view.hold():
-            page, marks = await self._view.read(None, {AGENT: None})
-        starts = [*turn_starts(page.items), len(page.rows)]
-        rows = page.rows[: starts[len(starts[:-1][:turns])]]
-        answered = marks[AGENT] if len(rows) == len(page.rows) else []
-        if rows and self._view.ledger_for("get_items"):
-            answered = [mark for mark in marks[AGENT] if mark.position <= rows[-1].position]
-        copy = Conversation(into)
-        await copy._fill([row.item for row in rows], {AGENT: answered[-1].item} if answered else {})
+            order, agents = await self._read(AGENT)
+            last_agent = await self.last_agent()
+        kept = order.turns[:turns]
+        if len(kept) < len(order.turns):
+            ids = set(map(id, kept))
+            names = [m.item.get("name") for m in agents if id(order.turn_at(m.position)) in ids]
+            last_agent = names[-1] if names else None
+        copy, items = Conversation(into), [item for turn in kept for item in turn.items]
+        await copy._fill(items, {AGENT: {"name": last_agent}} if last_agent else {})
         return copy
 
     async def export_jsonl(self, file: File) -> int:
         """Writes each item as a line of JSON, to a path or a binary file. Returns their number."""
-        items = (await self._view.fetch(None)).items
+        items = (await self._read())[0].items
         await asyncio.to_thread(_write, file, to_jsonl(items))
         return len(items)
 
@@ -117,7 +141,7 @@ class Conversation:
             await self._view.methods.clear()
 
     async def last_agent(self) -> str | None:
-        """The name of the agent that answered last. Only our stores remember it."""
+        """The name of the agent that the conversation is with. Only our stores remember it."""
         marks = (await self._view.read(1, {AGENT: 1}))[1][AGENT]
         return marks[-1].item.get("name") if marks else None
 
@@ -131,28 +155,29 @@ class Conversation:
         return await read_audit(self._view.ledger)
 
 
-def _last_turn_start(page: Page) -> int | None:
-    start = turn_starts(page.items)[-1]
-    return start if page.whole or is_user_message(page.rows[start].item) else None
+def _shows_last_turn(page: Page) -> bool:
+    return page.whole or any(map(is_user_message, page.items))
 
 
-def _to_turn(items: list[Item], hidden: list[Row]) -> Turn:
-    def gathered(field: str) -> tuple[str, ...]:
-        return tuple(each for mark in hidden for each in mark.item.get(field, ()))
+def _to_turn(turn: TurnRows, hidden: list[Row]) -> Turn:
+    def gathered(marks: list[Item], field: str) -> tuple[Any, ...]:
+        return tuple(each for mark in marks for each in mark.get(field, ()))
 
-    return Turn(items, gathered("tools"), gathered("not_run"))
+    notes, pauses = [mark.item for mark in hidden], turn.pauses
+    return Turn(
+        turn.items,
+        gathered(notes + pauses, "tools"),
+        gathered(notes, "not_run"),
+        gathered(pauses, "waiting"),
+        tuple(pause["run_id"] for pause in pauses if pause.get("run_id")),
+    )
 
 
-def _to_turns(rows: list[Row], hidden: list[Row]) -> list[Turn]:
-    items = [row.item for row in rows]
-    starts = turn_starts(items)
-    firsts = [bisect_left(hidden, rows[i].position, key=lambda mark: mark.position) for i in starts]
-    return [
-        _to_turn(items[start:end], hidden[first:last])
-        for (start, end), (first, last) in zip(
-            pairwise([*starts, len(items)]), pairwise([*firsts, len(hidden)]), strict=True
-        )
-    ]
+def _to_turns(order: TurnOrder, hidden: list[Row]) -> list[Turn]:
+    by_turn: dict[int, list[Row]] = defaultdict(list)
+    for mark in hidden:
+        by_turn[id(order.turn_at(mark.position))].append(mark)
+    return [_to_turn(turn, by_turn[id(turn)]) for turn in order.turns]
 
 
 def _opened(file: File, mode: str) -> AbstractContextManager[IO[Any]]:

@@ -1,25 +1,30 @@
 """A session's items, and what we note beside them, in any `SessionBackend`.
 
-Every change leaves a note in the log, from which the audit is made. Marks (the agent that
-answered, the server chain, a summary, and what the items hide about which tools ran) are tied to
-an item, and go when it goes.
+Every change leaves a note in the log, from which the audit is made. Marks are tied to an item,
+and go when it goes. There is a topic for each kind:
+
+- `AGENT`: who has the conversation. `CHAIN`: what the provider holds. `SUMMARY`: older turns.
+- `HIDDEN`: what the items do not show about which tools ran.
+- `TURN`: that the rows from here on continue an earlier turn, or how a run stands.
 """
 
 from __future__ import annotations
 
 import hashlib
-import math
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from batonpass.base import jsonio
 from batonpass.base.log import logger
 from batonpass.history.items import Item
 from batonpass.sessions.backend import (
     LOG,
+    MARKS,
+    SUMMARY,
+    TURN,
     Change,
     Note,
     Query,
@@ -30,8 +35,18 @@ from batonpass.sessions.backend import (
 from batonpass.sessions.cipher import Cipher
 from batonpass.sessions.reading import Page, Row
 
-FORMAT = 1
-"""The version of our notes. The rows are the OpenAI Agents SDK's, and have none."""
+FORMAT = 2
+"""The version of our notes; 2 added `TURN` marks and moved rows.
+
+ The rows are the OpenAI Agents SDK's, and have none."""
+
+
+class EarlierWrites(NamedTuple):
+    """The keys of two changes by the same run, which place its next one in the right turn."""
+
+    question: str
+    """The one that stored the turn's question."""
+    latest: str
 
 
 @dataclass(slots=True)
@@ -47,6 +62,11 @@ class Annotation:
     about: Item | None = None
     marks: Mapping[str, Item] = field(default_factory=dict)
     facts: Mapping[str, Item] = field(default_factory=dict)
+    earlier: EarlierWrites | None = None
+
+
+ChooseRows: TypeAlias = Callable[[Page, list[Row]], list[Row]]
+"""Picks from the newest rows, given their `TURN` marks. With none picked, it is shown more."""
 
 
 def _fact_name(name: str) -> str:
@@ -101,53 +121,90 @@ class Ledger:
 
     async def was_undone(self, key: str) -> bool:
         """Whether the last row of the change with this key has since been removed."""
-        name = _fact_name(key)
-        for count in (1, None):  # usually, nothing has happened since
-            removed_from = math.inf
-            for entry in reversed((await self.store.read(Query(notes={LOG: count}))).notes[LOG]):
-                note = self.parse_note(entry)
-                if note.get("key") == name:
-                    return removed_from <= entry[0]
-                if removed := note.get("removed"):
-                    removed_from = min(removed_from, removed[0][0])
+        if not (since := await self._log_since(key)) or since[0][1].get("apart"):
+            return False
+        position = since[0][0]
+        for _, note in since[1:]:
+            if position in note.get("moved", ()):
+                return False
+            if note.get("removed") and note["removed"][0][0] <= position:
+                return True
         return False
 
+    async def _log_since(self, key: str) -> list[tuple[int, dict[str, Any]]]:
+        """The log from the change with this key on; empty if there is no such change."""
+        name = _fact_name(key)
+        for count in (8, None):  # usually, little has happened since
+            notes = []
+            for entry in reversed((await self.store.read(Query(notes={LOG: count}))).notes[LOG]):
+                notes.append((entry[0], note := self.parse_note(entry)))
+                if note.get("key") == name:
+                    return notes[::-1]
+        return []
+
     async def append(self, texts: Sequence[str], annotation: Annotation) -> None:
-        log = self._log_note(annotation, added=len(texts))
-        notes = [log, *(Note(topic, self._text(mark)) for topic, mark in annotation.marks.items())]
-        await self._commit(annotation, 0, lambda _: Change(add=texts, notes=notes))
+        """Adds rows. If others have written since their run did, marks the turn they continue."""
+        marks = [Note(topic, self._text(mark)) for topic, mark in annotation.marks.items()]
+        change = Change(texts, notes=[self._log_note(annotation, added=len(texts)), *marks])
+        earlier = annotation.earlier
+
+        def if_in_sequence(now: QueryResult) -> Change | None:
+            last = self.parse_note(now.notes[LOG][0]) if earlier and now.notes[LOG] else {}
+            follows = not earlier or last.get("key") == _fact_name(earlier.latest)
+            return change if follows and not last.get("apart") else None
+
+        if await self._commit(annotation, 0, if_in_sequence):
+            return
+        if earlier and (since := await self._log_since(earlier.question)) and since[0][0]:
+            question = since[0][0]
+            if texts:
+                continues = Note(TURN, self._text({"continues": question}), -len(texts))
+                change.notes = [continues, *change.notes]
+            else:  # the last row is another turn's
+                log = self._log_note(annotation, added=0, apart=True)
+                change.notes = [log, *(mark._replace(position=question) for mark in marks)]
+        await self._commit(annotation, 0, lambda _: change)
 
     async def mark(self, topic: str, mark: Row, holder: str | None) -> None:
         """Ties `mark` to the item at its position."""
         note = Note(topic, self._text(mark.item, mark.written), mark.position)
         await self._commit(Annotation(holder=holder), 0, lambda _: Change(notes=[note]))
 
-    async def remove_last(
-        self, find_start: Callable[[Page], int | None], annotation: Annotation
-    ) -> list[Row]:
-        """Moves the newest rows to the log, from the index that `find_start` picks among them.
-
-        `find_start` returns None to be shown more, and must pick if it is shown them all.
-        """
+    async def remove(self, choose: ChooseRows, annotation: Annotation) -> list[Row]:
+        """Moves the rows that `choose` picks among the newest to the log, and returns them."""
         count = 16
         while True:
-            entries = (await self.store.read(Query(count))).rows
-            page = self.to_page(entries, count)
+            found = await self.store.read(Query(count, {TURN: 4 * count}))
+            page = self.to_page(found.rows, count)
             if page.whole and not page.rows:
                 return []
-            if not page.rows or (start := find_start(page)) is None:
+            if not page.rows or not (rows := choose(page, self._open_marks(found.notes[TURN]))):
                 count *= 4
                 continue
-            rows = page.rows[start:]
-            if await self._remove([e for e in entries if e[0] >= rows[0].position], annotation):
+            tail = [entry for entry in found.rows if entry[0] >= rows[0].position]
+            kept = {row.position for row in page.rows} - {row.position for row in rows}
+            if await self._remove(tail, kept, annotation):
                 return rows
 
-    async def _remove(self, entries: list[StoredText], annotation: Annotation) -> bool:
-        """False if `entries` are no longer the newest rows."""
-        log = self._log_note(annotation, removed=[list(entry) for entry in entries])
-        change = Change(remove_from=entries[0][0], notes=[log])
+    async def _remove(self, tail: list[StoredText], kept: set[int], annotation: Annotation) -> bool:
+        """False if `tail` is no longer the newest rows.
+
+        A store can only cut its end off, so the `kept` rows are added again, with their marks.
+        """
+        moved = [entry for entry in tail if entry[0] in kept]
+        what: dict[str, Any] = {"removed": [list(entry) for entry in tail if entry[0] not in kept]}
+        marks = []
+        if moved:
+            what["moved"] = [position for position, _ in moved]
+            from_end = {position: at - len(moved) for at, (position, _) in enumerate(moved)}
+            # A summary that reaches a moved row also covers the removed ones before it.
+            topics = dict.fromkeys(topic for topic in MARKS if topic != SUMMARY)
+            for topic, notes in (await self.store.read(Query(notes=topics))).notes.items():
+                marks += [Note(topic, text, from_end[at]) for at, text in notes if at in from_end]
+        notes_made = [self._log_note(annotation, **what), *marks]
+        change = Change([text for _, text in moved], tail[0][0], notes_made)
         return await self._commit(
-            annotation, len(entries), lambda now: change if now.rows == entries else None
+            annotation, len(tail), lambda now: change if now.rows == tail else None
         )
 
     async def _commit(
@@ -212,7 +269,7 @@ class Ledger:
         if note["v"] > FORMAT:
             raise self.store.failure(
                 f"it was written in format {note['v']}, and this version of batonpass reads "
-                f"format {FORMAT}. Upgrade batonpass."
+                f"up to {FORMAT}. Upgrade batonpass."
             )
         return note
 

@@ -72,12 +72,13 @@ class StoredSession(SessionABC, Generic[StoreT]):
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Removes the newest item and returns it. The audit still shows it."""
-        rows = await Ledger(self._store).remove_last(lambda _: -1, Annotation())
+        rows = await Ledger(self._store).remove(lambda page, _: page.rows[-1:], Annotation())
         return cast("TResponseInputItem", rows[0].item) if rows else None
 
     async def clear_session(self) -> None:
         """Erases the items, the audit, and all else that is kept about the conversation."""
         await self._store.erase()
+        self._store.was_erased = True
 
 
 def store_of(session: object) -> SessionBackend | None:

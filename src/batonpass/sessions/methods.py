@@ -6,6 +6,7 @@ import inspect
 from functools import lru_cache
 from typing import Any
 
+from batonpass.base import jsonio
 from batonpass.base.errors import UserError
 from batonpass.history.items import Item, to_items
 from batonpass.sessions.protocol import Session
@@ -22,6 +23,14 @@ def check_session(session: object) -> None:
             f"A {type(session).__name__} is not a session, as it has no {missing[0]}(). "
             'Pass an object such as SQLiteSession("user-1").'
         )
+
+
+def id_of(session: Session | None) -> str | None:
+    try:
+        given = None if session is None else session.session_id
+    except (AttributeError, ValueError):  # a server's conversation has none until it is used
+        return None
+    return None if given is None else jsonio.well_formed(str(given))
 
 
 @lru_cache(maxsize=64)

@@ -135,19 +135,22 @@ class _RedisStore(SessionBackend):
         await self._transaction(work)
 
     async def _apply(self, pipe: Any, change: Change, length: int) -> None:
-        doomed = {}
+        doomed = []
         if change.remove_from is not None:
-            doomed[self._rows] = length - change.remove_from + 1
             length = change.remove_from - 1
             for key in map(self._ours, MARKS):
-                doomed[key] = await self._count_beyond(pipe, key, length)
+                marks = await pipe.lrange(key, 0, -1)
+                doomed += [(key, mark) for mark in marks if _note(mark)[0] > length]
         pipe.multi()
-        for key, count in doomed.items():
-            pipe.ltrim(key, 0, -count - 1)
+        if change.remove_from is not None:
+            pipe.ltrim(self._rows, *((0, length - 1) if length else (1, 0)))
+        for key, mark in doomed:
+            pipe.lrem(key, -1, mark)
         if change.add:
             pipe.rpush(self._rows, *change.add)
         for topic, text, position in change.notes:
-            pipe.rpush(self._ours(topic), f"{position or length + len(change.add)} {text}")
+            place = length + len(change.add) + 1 + position if position < 0 else position
+            pipe.rpush(self._ours(topic), f"{place} {text}")
         pipe.hset(self._facts, mapping=change.facts)
         now = int(time.time())
         pipe.hsetnx(self._session, "created_at", now)
@@ -156,13 +159,6 @@ class _RedisStore(SessionBackend):
             for key in self._keys:
                 pipe.expire(key, self._ttl)
         await pipe.execute()
-
-    @staticmethod
-    async def _count_beyond(pipe: Any, key: str, position: int) -> int:
-        count = 0
-        while (reply := await pipe.lindex(key, -count - 1)) and _note(reply)[0] > position:
-            count += 1
-        return count
 
     async def reclaim(self, decide: Reclaim) -> Claim | None:
         async def work(pipe: Any) -> Claim | None:

@@ -18,6 +18,7 @@ from batonpass.sessions.backend import (
     Claim,
     Decide,
     Listing,
+    Note,
     Query,
     QueryResult,
     Reclaim,
@@ -139,11 +140,12 @@ class SQLStore(SessionBackend):
             self._run(execute, "remove", position=start)
             self._run_each(execute, "unmark", [{"topic": t, "position": start} for t in MARKS])
         self._run_each(execute, "add", [{"text": text} for text in change.add])
-        last = self._run(execute, "rows", count=1).fetchone()
-        end = last[0] if last else 0
-        notes = [*change.notes, *((name, text, None) for name, text in change.facts.items())]
+        notes = [*change.notes, *(Note(name, text) for name, text in change.facts.items())]
+        reach = max(1, *(-note.position for note in notes))
+        newest = [row[0] for row in self._run(execute, "rows", count=reach).fetchall()] or [0]
         values = [
-            {"topic": topic, "text": text, "position": at or end} for topic, text, at in notes
+            {"topic": topic, "text": text, "position": newest[-at - 1] if at < 0 else at}
+            for topic, text, at in notes
         ]
         self._run_each(execute, "note", values)
 

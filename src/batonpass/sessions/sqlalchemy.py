@@ -15,6 +15,7 @@ from batonpass.base import jsonio
 from batonpass.base.callbacks import uninterrupted
 from batonpass.base.errors import SessionError
 from batonpass.base.extras import needs_extra
+from batonpass.base.sqlite_connection import create_private_file
 from batonpass.history.items import Item
 from batonpass.sessions.ledger_session import StoredSession
 from batonpass.sessions.settings import SessionSettings
@@ -98,6 +99,12 @@ def _address(engine: AsyncEngine) -> Hashable:
     return id(engine.pool) if in_memory else os.path.realpath(str(url.database))
 
 
+def _create_sqlite_file(url: sa.URL) -> None:
+    names_a_file = url.database not in (None, "", ":memory:") and "uri" not in url.query
+    if url.get_backend_name() == "sqlite" and names_a_file:
+        create_private_file(str(url.database))
+
+
 class _AlchemyStore(SQLStore):
     def __init__(
         self, session_id: str, engine: AsyncEngine, tables: dict[str, str], create_tables: bool
@@ -140,6 +147,7 @@ class _AlchemyStore(SQLStore):
         while True:
             try:
                 if self._tables_key not in prepared:
+                    _create_sqlite_file(self._engine.url)
                     async with self._engine.begin() as connection:
                         await connection.run_sync(self._prepare)
                     prepared.add(self._tables_key)

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from batonpass.base.sqlite_connection import disconnect_before_forks, use_wal
+from batonpass.base.sqlite_connection import disconnect_before_forks, open_sqlite, use_wal
 from batonpass.sessions.ledger_session import StoredSession
 from batonpass.sessions.settings import SessionSettings
 from batonpass.sessions.sql import Intent, RunStatement, SQLStore, SQLValues, table_names
@@ -75,13 +75,10 @@ class _SQLiteStore(SQLStore):
             raise self.failure(error) from error
 
     def _connect(self) -> None:
-        self._connection = connection = sqlite3.connect(
-            self._path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
+        self._connection = connection = open_sqlite(self._path, BUSY_SECONDS)
         self._finalizer = weakref.finalize(self, connection.close)
         # One damaged row must not make the others unreadable.
         connection.text_factory = lambda data: data.decode(errors="replace")
-        connection.execute("PRAGMA secure_delete = ON")
         names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         if not names.issuperset(self._tables.values()):
             use_wal(connection, BUSY_SECONDS)

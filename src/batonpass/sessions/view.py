@@ -10,18 +10,11 @@ from batonpass.history.items import Item
 from batonpass.sessions.encrypted import EncryptedSession, cipher_of
 from batonpass.sessions.ledger import Annotation, Ledger
 from batonpass.sessions.ledger_session import Pending, StoredSession, pending_write, store_of
-from batonpass.sessions.methods import Methods, check_session
+from batonpass.sessions.methods import Methods, check_session, id_of
 from batonpass.sessions.protocol import Session
 from batonpass.sessions.reading import Page, Row
 from batonpass.sessions.settings import SessionSettings, to_session_settings
 from batonpass.sessions.turnstile import hold
-
-
-def _id_of(session: Session) -> str | None:
-    try:
-        return session.session_id
-    except (AttributeError, ValueError):  # a server's conversation has none until it is used
-        return None
 
 
 class SessionView:
@@ -29,7 +22,7 @@ class SessionView:
         self, session: Session, settings: SessionSettings | None = None, wrapper: object = None
     ) -> None:
         check_session(session)
-        self.session = session
+        self.session, self._wrapper = session, wrapper
         self._inner = (
             session.underlying_session if isinstance(session, EncryptedSession) else session
         )
@@ -41,7 +34,7 @@ class SessionView:
 
     @property
     def name(self) -> str:
-        return _id_of(self.session) or type(self.session).__name__
+        return id_of(self.session) or type(self.session).__name__
 
     def hold(self) -> AbstractAsyncContextManager[str | None]:
         return hold(self._identities(), self.name, self._store, self.settings)
@@ -52,8 +45,8 @@ class SessionView:
             return [(store.address, store.session_id) if store.address else id(session)]
         # Where another class keeps its items is unknown. A needless wait only costs time, so
         # objects with one id count as one session. Some get their id in their first run.
-        session_id = _id_of(session)
-        return [id(session), (type(session), str(session_id))] if session_id else [id(session)]
+        session_id = id_of(session)
+        return [id(session), (type(session), session_id)] if session_id else [id(session)]
 
     def ledger_for(self, *methods: str) -> Ledger | None:
         """The ledger, if using it would pass by no override of `methods`."""
@@ -82,6 +75,11 @@ class SessionView:
 
     async def fetch(self, count: int | None) -> Page:
         return (await self.read(count, {}))[0]
+
+    async def has_expired_items(self) -> bool:
+        """Whether a session that reads as empty is encrypted, and only past its `ttl`."""
+        is_wrapped = self._inner is not self.session
+        return is_wrapped and bool((await Methods(self._inner, self._wrapper).fetch(1)).rows)
 
     async def append(self, items: list[Item], annotation: Annotation) -> None:
         """Adds `items` through the session's own `add_items`, and `annotation` with them."""

@@ -76,11 +76,13 @@ class RecordingModel(NativeModel):
         await self._inner.close()
 
     async def respond(self, request: ModelRequest) -> ModelResponse:
+        request.passed_to.append(self._inner)
         response = await call.response_of(self._inner, request)
         self._write(request, response)
         return response
 
     async def events(self, request: ModelRequest) -> AsyncGenerator[Any, None]:
+        request.passed_to.append(self._inner)
         events, done = call.events_of(self._inner, request), []
         try:
             async for event in events:

@@ -12,8 +12,8 @@ from batonpass.history.items import Item, assistant_message, call_output, text_o
 from batonpass.sessions.conversation import Conversation
 from batonpass.sessions.protocol import Session
 
-_Check: TypeAlias = Callable[[Any, Any], Awaitable[None]]
-_CHECKS: list[_Check] = []
+_ContractCheck: TypeAlias = Callable[[Any, Any], Awaitable[None]]
+_CHECKS: list[_ContractCheck] = []
 
 
 async def check_session_contract(make_session: Callable[[str], MaybeAwaitable[Session]]) -> None:
@@ -37,7 +37,7 @@ async def check_session_contract(make_session: Callable[[str], MaybeAwaitable[Se
         raise AssertionError("The session breaks these rules:\n" + "\n".join(broken))
 
 
-def _rule(check: _Check) -> _Check:
+def _rule(check: _ContractCheck) -> _ContractCheck:
     _CHECKS.append(check)
     return check
 

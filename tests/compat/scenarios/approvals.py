@@ -262,6 +262,14 @@ async def abandoned(lab):
     await lab.run(agent, "never mind")
 
 
+@scenario(WITH_SESSION)
+async def resumed_after_clearing(lab):
+    agent = cautious(lab, call("f"), "done")
+    paused = await lab.run(agent)
+    await lab.session.clear_session()
+    await lab.resume(agent, paused, VIA[0], True)
+
+
 @scenario(via=VIA)
 async def approved_tool_fails(lab, via):
     tool = lab.tool(does=boom, needs_approval=True, failure_error_function=None)

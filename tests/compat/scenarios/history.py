@@ -208,3 +208,10 @@ async def server_state_and_an_answer_to_an_earlier_call(lab, options):
 async def server_state_is_refused(lab, code):
     state = SERVER_STATE["conversation" if "conversation" in code else "previous"]
     await lab.run(lab.agent("A", Fail(400, code), "done"), **state)
+
+
+@scenario(WITH_SESSION)
+async def retried_after_a_failure(lab):
+    agent = lab.agent("A", Fail(400), "done")
+    await lab.run(agent)
+    await lab.run(agent)

@@ -23,7 +23,7 @@ FORMAT_NAME = "Anthropic Messages"
 _SYSTEM_ROLES = ("system", "developer")
 
 
-class Transcript:
+class AnthropicTranscript:
     """The converted history.
 
     A thinking block is only valid after the system prompt, tools and messages that it was

@@ -7,7 +7,7 @@ from dataclasses import replace
 from batonpass.agent.model_settings import ModelSettings
 from batonpass.base.jsonio import Json
 from batonpass.base.openai_types import to_dict
-from batonpass.models.anthropic.anthropic_messages import FORMAT_NAME, Transcript
+from batonpass.models.anthropic.anthropic_messages import FORMAT_NAME, AnthropicTranscript
 from batonpass.models.anthropic.anthropic_reader import MessagesReader
 from batonpass.models.credentials import endpoint_of, url_of
 from batonpass.models.endpoint import HTTPCall, HttpEndpoint
@@ -50,7 +50,7 @@ class AnthropicModel(RemoteModel):
             {"name": name, "description": description, "input_schema": {"type": "object", **schema}}
             for name, description, schema, _ in offer.functions
         ]
-        transcript = Transcript(offer.instructions, tools, request.input, self.origin)
+        transcript = AnthropicTranscript(offer.instructions, tools, request.input, self.origin)
         thinking = _thinking(settings, output_config)
         if thinking and thinking.get("type") == "enabled" and transcript.resumes_without_thinking():
             thinking = None  # budgeted thinking cannot be switched on in the middle of a turn

@@ -6,7 +6,7 @@ from batonpass.base import jsonio
 from batonpass.base.errors import ModelBehaviorError
 from batonpass.base.jsonio import Json
 from batonpass.history.response import ModelResponse
-from batonpass.models.anthropic.anthropic_messages import Transcript
+from batonpass.models.anthropic.anthropic_messages import AnthropicTranscript
 from batonpass.models.assembly import Assembly, Text, cut_off
 from batonpass.models.endpoint import HTTPCall
 from batonpass.models.interface import ModelRequest
@@ -25,7 +25,11 @@ _INCOMPLETE = {
 
 class MessagesReader:
     def __init__(
-        self, call: HTTPCall, request: ModelRequest, transcript: Transcript, answer_tool: str | None
+        self,
+        call: HTTPCall,
+        request: ModelRequest,
+        transcript: AnthropicTranscript,
+        answer_tool: str | None,
     ) -> None:
         self._call, self._transcript = call, transcript
         self._assembly = Assembly(request, call.body["model"], answer_tool)

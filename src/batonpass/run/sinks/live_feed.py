@@ -1,71 +1,172 @@
-"""The queue between a streamed run and whoever reads it."""
+"""Lets any number of readers in this process follow a run: its journal's events, and between
+them the events of each model call as they arrive."""
 
 from __future__ import annotations
 
 import asyncio
-from collections import deque
+from collections.abc import Awaitable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from batonpass.run.stream_events import EVENT_NAMES, AgentUpdatedStreamEvent, RunItemStreamEvent
+from msgspec import Struct
+
+from batonpass.run.stream_events import AgentUpdatedStreamEvent
 
 if TYPE_CHECKING:
-    from batonpass.agent.agent import Agent
-    from batonpass.history.run_items import RunItem
+    from batonpass.journal.progress import Progress
+    from batonpass.journal.run_events import EventLog, RunEvent
 
 _MAX_PENDING = 4096
 _STALL_SECONDS = 2.0
 
 
-class EventStream:
-    """Holds our events, and the model's as they came, since most are never looked at.
+class ModelStream(Struct, eq=False):
+    """One model call's events, as the model sent them, since most are never looked at."""
 
-    A slow reader slows the model call down. One that has left, or has stalled, does not:
-    the run then finishes by itself, so that it cannot hold its session for ever.
-    """
+    after: int
+    """The position of the journal event that they follow."""
+    events: list[Any] = []
+    is_open: bool = True
+    failed: bool = False
 
-    def __init__(self, max_pending: int | None = _MAX_PENDING) -> None:
-        self.pending: deque[Any] = deque()
-        self.closed = False
+
+class Cursor(Struct, eq=False):
+    """How far one reader has come."""
+
+    position: int | None
+    """Of the last journal event read. None is wherever this attempt at the run starts."""
+    stream: int = 0
+    offset: int = 0
+    sets_pace: bool = False
+    task: asyncio.Task[Any] | None = None
+
+    @property
+    def progress(self) -> tuple[int, int, int]:
+        return self.position or 0, self.stream, self.offset
+
+
+class LiveFeed:
+    """A slow reader slows the model call down. One that has left, or has stalled, does not:
+    the run then finishes by itself, so that it cannot hold its session for ever."""
+
+    def __init__(self, log: EventLog, max_pending: int | None = _MAX_PENDING) -> None:
+        self.log = log
         self._max_pending = max_pending or float("inf")
-        self._is_read = False
-        self._arrived, self._drained = asyncio.Event(), asyncio.Event()
+        self._streams: list[ModelStream] = []
+        self._start: int | None = None
+        self._waiters: list[asyncio.Future[None]] = []
+        self._caught_up = asyncio.Event()
+        self._cursors: list[Cursor] = []
+        self._bookmark = Cursor(None)
+        """The furthest point that a `resume` reader has left at."""
+        self.closed = False
 
-    async def send(self, event: Any) -> None:
-        self._put(event)
-        while self._is_read and (before := len(self.pending)) > self._max_pending:
-            self._drained.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._drained.wait(), _STALL_SECONDS)
-            if len(self.pending) >= before:
-                self._is_read = False
+    # The run's side
 
-    def item_reported(self, item: RunItem) -> None:
-        if name := EVENT_NAMES.get(item.type):
-            self._put(RunItemStreamEvent(name, item))
+    def start(self, progress: Progress) -> None:
+        """The journal is loaded. Whatever it gains from here on belongs to this attempt."""
+        self._start = len(self.log.all)
+        self.log.listener = self.wake
+        if self._start and not (progress.finished or progress.tripped):
+            going_on = AgentUpdatedStreamEvent(progress.agent)
+            self._streams.append(ModelStream(self._start, [going_on], is_open=False))
+        self.wake()
 
-    def agent_updated(self, agent: Agent[Any]) -> None:
-        self._put(AgentUpdatedStreamEvent(agent))
+    def begin_call(self) -> None:
+        # What all have read is kept for a reader that joins late, but only up to the limit.
+        if sum(len(stream.events) for stream in self._streams) > _MAX_PENDING:
+            readers = self._cursors or [self._bookmark]
+            for stream in self._streams[: min(cursor.stream for cursor in readers)]:
+                stream.events.clear()
+        self._streams.append(ModelStream(len(self.log.all)))
 
-    def _put(self, event: Any) -> None:
-        if not self.closed:
-            if not self.pending:
-                self._arrived.set()
-            self.pending.append(event)
+    def send(self, event: Any) -> Awaitable[None] | None:
+        events = self._streams[-1].events
+        events.append(event)
+        if self._waiters:
+            self.wake()
+        return self._wait_for_readers() if len(events) > self._max_pending else None
+
+    async def _wait_for_readers(self) -> None:
+        current, least = len(self._streams) - 1, len(self._streams[-1].events) - self._max_pending
+        for cursor in list(self._cursors):
+            while cursor.sets_pace and (cursor.stream, cursor.offset) < (current, least):
+                before = cursor.progress
+                self._caught_up.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._caught_up.wait(), _STALL_SECONDS)
+                    continue
+                cursor.sets_pace = cursor.progress != before
+
+    def end_call(self, failed: bool) -> None:
+        self._streams[-1].is_open, self._streams[-1].failed = False, failed
+        self.wake()
 
     def close(self) -> None:
         self.closed = True
-        self._arrived.set()
+        if self.log.listener == self.wake:
+            self.log.listener = None
+        self.log = self.log.copy()  # a state's journal goes on to its next attempt
+        self.wake()
 
-    async def wait(self) -> bool:
-        """Waits until events are pending. False if there will be no more."""
-        self._is_read = True
-        while not self.pending and not self.closed:
-            self._drained.set()
-            self._arrived.clear()
-            await self._arrived.wait()
-        return bool(self.pending)
+    def wake(self) -> None:
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        self._waiters.clear()
 
-    def leave(self) -> None:
-        self._is_read = False
-        self._drained.set()
+    # The readers' side
+
+    def join(self, after: int) -> Cursor:
+        """A reader of the events behind `after`, and of any model call that is under way."""
+        under_way = bool(self._streams and self._streams[-1].is_open)
+        self._cursors.append(cursor := Cursor(after, len(self._streams) - under_way))
+        return cursor
+
+    def resume(self) -> Cursor:
+        """A reader that goes on where earlier loops left off. Those of other tasks that are
+        still reading keep their own places, so that each gets every event."""
+        task = asyncio.current_task()
+        earlier = [c for c in self._cursors if c.task and (c.task is task or c.task.done())]
+        last = max([self._bookmark, *earlier], key=lambda cursor: cursor.progress)
+        self._cursors.append(cursor := Cursor(last.position, last.stream, last.offset, task=task))
+        return cursor
+
+    def leave(self, cursor: Cursor) -> None:
+        self._cursors.remove(cursor)
+        if cursor.task and cursor.progress > self._bookmark.progress:
+            self._bookmark = cursor
+        cursor.task, cursor.sets_pace = None, False
+        self._caught_up.set()
+
+    def read(self, cursor: Cursor) -> Iterator[RunEvent | ModelStream]:
+        """The journal events that have arrived, and between them each call that has more to read.
+
+        The caller reads a call's events itself, moving `cursor.offset` past each, which spares a
+        step for every delta. A call that has ended comes one last time, with nothing left.
+        """
+        if self._start is None:
+            return
+        if cursor.position is None:
+            cursor.position = self._start
+        streams = self._streams
+        while True:
+            if cursor.stream < len(streams) and streams[cursor.stream].after <= cursor.position:
+                stream = streams[cursor.stream]
+                has_more = cursor.offset < len(stream.events)
+                if stream.is_open and not has_more:
+                    return
+                yield stream
+                if not has_more:
+                    cursor.stream, cursor.offset = cursor.stream + 1, 0
+            elif cursor.position < len(self.log.all):
+                cursor.position += 1
+                yield self.log.all[cursor.position - 1]
+            else:
+                return
+
+    def more(self) -> asyncio.Future[None]:
+        """Done when there may be more to read."""
+        self._caught_up.set()
+        self._waiters.append(waiter := asyncio.get_running_loop().create_future())
+        return waiter

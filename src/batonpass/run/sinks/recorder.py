@@ -11,10 +11,11 @@ from batonpass.base import jsonio
 from batonpass.base.callbacks import uninterrupted
 from batonpass.base.errors import UserError
 from batonpass.history.items import to_items
-from batonpass.journal import context_snapshot as context_state
-from batonpass.journal.codec import Codec, Record
-from batonpass.journal.entries import Snapshot
-from batonpass.run.budget import spending
+from batonpass.journal.codec import Codec
+from batonpass.journal.context.keeper import ContextKeeper
+from batonpass.journal.entries import ContextSaved, EndStatus, InputAdded
+from batonpass.journal.spending import spending
+from batonpass.journal.stored_format import Record
 
 if TYPE_CHECKING:
     from batonpass.agent.boundary import Boundary
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from batonpass.journal.open_turn import Call
     from batonpass.sessions.protocol import Session
 
-RunStatus: TypeAlias = Literal["running", "paused", "finished"]
+StoredStatus: TypeAlias = Literal["running", "paused", "finished", "cancelled"]
 
 
 class JournalLog(Protocol):
@@ -32,12 +33,15 @@ class JournalLog(Protocol):
     records: list[Record]
     """Those that were stored when it was opened."""
 
-    async def append(self, position: int, records: list[Record], status: RunStatus) -> None:
+    async def append(self, position: int, records: list[Record], status: StoredStatus) -> None:
         """Stores all of `records` from `position` on, or none, and returns once they are on disk.
 
         Raises `RunConflictError` if that position is taken or the run is no longer ours.
         `records` may be empty, to set the status alone.
         """
+
+    async def status_of(self, run_id: str) -> str | None:
+        """The status of another run in the same store; None if there is no such run."""
 
 
 class JournalStore(Protocol):
@@ -57,34 +61,37 @@ class Recorder:
         boundary: Boundary,
     ) -> None:
         self.run_id, self._log, self._journal, self._context = run_id, log, journal, context
-        self._codec = Codec(journal.starting_agent, boundary)
-        self._boundary = boundary
-        self._stored = len(log.records)
-        self._status: RunStatus | None = None
+        self._codec = Codec(journal.begun.agent, boundary)
+        self._keeper, self._masked = ContextKeeper(boundary), boundary.masked
+        self.status_of = log.status_of
+        # One record of version 1 may be two entries, so the counts can differ.
+        self._records_stored, self._entries_encoded = len(log.records), 0
+        self._status: StoredStatus | None = None
+        self._unwritten: list[Record] = []
         self._writing = asyncio.Lock()
         self._context_turn = asyncio.Lock()
         self._is_half_changed = False
 
     def load(self, answers: Journal | None) -> None:
-        """Continues from the stored records, adding the verdicts given on a copy of the run."""
+        """Continues from the stored records, adding the answers given on a copy of the run."""
         journal, context = self._journal, self._context
         if not self._log.records:
             if answers:
                 raise UserError(f"The store has no run {self.run_id!r}. Pass the one it began in.")
-            context_state.snapshot(context.context)
+            self._keeper.snapshot(context.context).require_whole()
             return
-        given = jsonio.copy(to_items(journal.input))
+        given = jsonio.copy(to_items(journal.begun.input))
         self._codec.read(self._log.records, into=journal)
-        if answers is None and given != to_items(journal.begun.input):
+        self._entries_encoded = len(journal.entries)
+        stored = to_items(journal.begun.input)
+        # The input of a run inside another may have been stored with private values redacted.
+        if answers is None and given != stored and self._masked(given) != stored:
             raise UserError(
                 f"Run {self.run_id!r} was begun with different input. Pass the same input to "
                 "continue it, or another run_id to begin a new run."
             )
-        if journal.snapshot:
-            saved = Snapshot(
-                self._boundary.unmasked(journal.snapshot.context), journal.snapshot.private
-            )
-            context.context = context_state.restore(context.context, saved)
+        if journal.progress.snapshot:
+            context.context = self._keeper.restore(context.context, journal.progress.snapshot)
         for _, usage, own in spending(journal.entries):
             if own:
                 context.usage.add(usage)
@@ -100,6 +107,11 @@ class Recorder:
             # A verdict on an earlier attempt must not let the call run yet again.
             if verdict and not call.verdict and verdict.attempt == call.attempts:
                 run.append(verdict)
+        stored, copy = self._journal, answers.progress
+        is_same_pause = len(stored.transcript.responses) == len(answers.transcript.responses)
+        is_waiting = stored.progress.turn and not stored.progress.pending_input
+        if copy.pending_input and is_same_pause and is_waiting:
+            stored.append(InputAdded(copy.pending_input))
 
     @asynccontextmanager
     async def recording(self, call: Call, takes_context: bool) -> AsyncIterator[None]:
@@ -118,22 +130,47 @@ class Recorder:
         await self.commit()
 
     def _save_context(self) -> None:
-        self._is_half_changed = True  # if it cannot be saved, the entries so far still can
-        latest = context_state.snapshot(self._context.context)
-        latest.context = self._boundary.masked(latest.context)  # a public field may quote one
-        if latest != self._journal.snapshot:
-            self._journal.append(latest)
+        latest = self._keeper.snapshot(self._context.context)
+        if latest != self._journal.progress.snapshot:
+            self._journal.append(ContextSaved(latest))
         self._is_half_changed = False
 
-    async def commit(self, status: RunStatus = "running") -> None:
+    async def commit(self) -> None:
         """Returns once the entries are on disk, with the context as any hooks have left it."""
-        if status != "running" or not self._is_half_changed:
+        await self._commit("running")
+        self._require_whole_context()
+
+    async def commit_stop(self, status: EndStatus) -> None:
+        """A run that failed or was interrupted stays "running": its store tells which it was."""
+        if status == "finished" or status == "paused":
+            self._save_context()
+            try:
+                self._require_whole_context()
+            except UserError:
+                await self._commit("running")
+                raise
+            await uninterrupted(self._write(status))
+        else:
+            await self._commit("cancelled" if status == "cancelled" else "running")
+
+    async def _commit(self, status: StoredStatus) -> None:
+        if not self._is_half_changed:
             self._save_context()
         await uninterrupted(self._write(status))
 
-    async def _write(self, status: RunStatus) -> None:
+    def _require_whole_context(self) -> None:
+        """Raised only once the rest is on disk, so that no retry goes on without the changes."""
+        if snapshot := self._journal.progress.snapshot:
+            snapshot.require_whole()
+
+    async def _write(self, status: StoredStatus) -> None:
         async with self._writing:
-            entries = self._journal.entries[self._stored :]
-            if entries or status != self._status:
-                await self._log.append(self._stored, list(map(self._codec.encode, entries)), status)
-                self._stored, self._status = self._stored + len(entries), status
+            # Each entry is encoded once, since a record may refer to those before it.
+            entries = self._journal.entries[self._entries_encoded :]
+            for entry in entries:
+                self._unwritten.append(self._codec.encode(entry))
+                self._entries_encoded += 1
+            if self._unwritten or status != self._status:
+                await self._log.append(self._records_stored, self._unwritten, status)
+                self._records_stored += len(self._unwritten)
+                self._unwritten, self._status = [], status

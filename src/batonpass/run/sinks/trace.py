@@ -31,7 +31,13 @@ if TYPE_CHECKING:
     from batonpass.run.steps.request import Draft
 
 
+def _is_recording(run: Run) -> bool:
+    return not run.config.tracing_disabled and tracing.is_recording()
+
+
 def run_begun(run: Run) -> None:
+    if not _is_recording(run):
+        return
     begun = run.journal.begun
     tracing.record(
         RunRecord(
@@ -61,7 +67,7 @@ def outcome(run: Run) -> Iterator[None]:
     except BaseException:
         _stopped(run, "cancelled")
         raise
-    if not run.journal.finished and run.approvals.pending():
+    if not run.journal.progress.finished and run.approvals.pending():
         _stopped(run, "waiting")
 
 
@@ -86,6 +92,12 @@ def guardrail_behind(failure: BaseException | None) -> str | None:
 def model_call(
     run: Run, draft: Draft, request: ModelRequest, response: ModelResponse | None, started: float
 ) -> None:
+    if not _is_recording(run):
+        return
+    key = run.journal.begun.key
+    if draft.purpose:  # shown as a run inside this one, so that it is not taken for a turn
+        key, outer_key = os.urandom(12).hex(), key
+        tracing.record(RunRecord(key, outer_key, draft.purpose, [], None))
     shown, schema, context = run.traces_content, request.output_schema, run.context.context
     exposure = None
     if context is not None:
@@ -94,9 +106,9 @@ def model_call(
         exposure = scanner.deferred(context, draft, nested_names=shown)  # a key may be content
     tracing.record(
         ModelCallRecord(
-            run_key=run.journal.begun.key,
-            agent=run.agent.name,
-            model=model_name(draft.model),
+            run_key=key,
+            agent=draft.purpose or run.agent.name,
+            model=(response and response.model) or model_name(draft.model),
             started_at=started,
             ended_at=time.time(),
             instructions=draft.instructions if shown else None,
@@ -111,7 +123,7 @@ def model_call(
             output=response.items if response and shown else [],
             response_id=response.response_id if response else None,
             usage=response.usage if response else None,
-            provider=getattr(draft.model, "provider_name", ""),
+            provider=(response and response.provider) or getattr(draft.model, "provider_name", ""),
         )
     )
 
@@ -141,6 +153,8 @@ def describe_tools(request: ModelRequest) -> list[dict[str, Any]]:
 
 
 def filtered_handoff(run: Run, source: str, before: list[Item]) -> None:
-    gone = left_out(match_sources(run.journal.history, before), before)
+    if not _is_recording(run):
+        return
+    gone = left_out(match_sources(run.journal.history.items, before), before)
     dropped = [before[at] for at in gone] if run.traces_content else []
     tracing.record(HandoffRecord(run.journal.begun.key, source, run.agent.name, dropped))

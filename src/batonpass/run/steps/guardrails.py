@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from batonpass.base.callbacks import cancel
 from batonpass.base.errors import InputGuardrailTripwireTriggered, OutputGuardrailTripwireTriggered
-from batonpass.journal.entries import Checked, CheckKind
-from batonpass.run import run_spans as spans
+from batonpass.journal.entries import Checked, CheckKind, InputPassed
+from batonpass.run import run_spans
 from batonpass.tracing import guardrail_span
 
 if TYPE_CHECKING:
@@ -24,13 +24,32 @@ def due_on_input(run: Run) -> tuple[list[InputGuardrail[Any]], Any]:
     journal, config = run.journal, run.config
     everywhere = config.input_guardrails or []
     on_arrival = run.agent.input_guardrails if config.run_handoff_input_guardrails else []
-    if journal.unadmitted is not None:
-        start = journal.starting_agent
+    if journal.progress.unchecked_input is not None:
+        start = journal.begun.agent
         due = start.input_guardrails + everywhere + (on_arrival if run.agent is not start else [])
-        return due, journal.input
-    if not journal.agent_has_responded:
-        return on_arrival, journal.history
+        return due, journal.transcript.input
+    if journal.progress.handoffs and not journal.progress.agent_has_responded:
+        return on_arrival, journal.history.items
     return [], None
+
+
+async def check_input(run: Run, due: list[InputGuardrail[Any]], input: Any) -> None:
+    await await_verdicts(run, "input", start_input_checks(run, due, input))
+
+
+async def check_input_now(run: Run) -> None:
+    """For when no model call may overlap the guardrails, even those that allow it."""
+    due, input = due_on_input(run)
+    for is_parallel in (False, True):
+        await check_input(
+            run, [each for each in due if bool(each.run_in_parallel) is is_parallel], input
+        )
+    pass_input(run)
+
+
+def pass_input(run: Run) -> None:
+    if run.journal.progress.unchecked_input is not None:
+        run.journal.append(InputPassed())
 
 
 def start_input_checks(run: Run, guardrails: list[InputGuardrail[Any]], input: Any) -> Checks:
@@ -41,7 +60,9 @@ def start_input_checks(run: Run, guardrails: list[InputGuardrail[Any]], input: A
             run,
             guardrail.get_name(),
             guardrail.run(
-                run.agent if journal.responses or guardrail in own else journal.starting_agent,
+                run.agent
+                if journal.transcript.responses or guardrail in own
+                else journal.begun.agent,
                 input if isinstance(input, str) else list(input),
                 run.context,
             ),
@@ -75,8 +96,8 @@ async def await_verdicts(run: Run, kind: CheckKind, checks: Checks) -> None:
             for task in pending:
                 if task.done():
                     run.journal.append(Checked(kind, task.result()))
-                    if run.journal.tripped:
-                        raise tripwire(run.journal.tripped)
+                    if run.journal.progress.tripped:
+                        raise tripwire(run.journal.progress.tripped)
             pending = [task for task in pending if not task.done()]
     except BaseException:
         await cancel(*checks)
@@ -84,7 +105,9 @@ async def await_verdicts(run: Run, kind: CheckKind, checks: Checks) -> None:
 
 
 def tripwire(tripped: Checked) -> Exception:
-    spans.note_error("Guardrail tripwire triggered", guardrail=tripped.result.guardrail.get_name())
+    run_spans.note_error(
+        "Guardrail tripwire triggered", guardrail=tripped.result.guardrail.get_name()
+    )
     if tripped.kind == "input":
         return InputGuardrailTripwireTriggered(tripped.result)
     return OutputGuardrailTripwireTriggered(tripped.result)

@@ -11,44 +11,51 @@ from batonpass.agent.handoff_tool import Handoff, HandoffInputData
 from batonpass.agent.nested_history import nest_handoff_history
 from batonpass.base import jsonio
 from batonpass.base.callbacks import resolved
-from batonpass.base.errors import RunAborted, UserError
+from batonpass.base.errors import UserError
 from batonpass.base.log import logger
-from batonpass.history.items import call_output, to_items
+from batonpass.history.items import to_items
 from batonpass.history.origins import match_sources
 from batonpass.history.run_items import RunItem, ToolApprovalItem, plain_items
 from batonpass.history.turns import IGNORED_HANDOFF
-from batonpass.journal.entries import Done, HandedOff
-from batonpass.run import run_spans as spans
-from batonpass.run.sinks import trace as records
-from batonpass.run.steps import tool_kind as calls
+from batonpass.journal.entries import HANDOFF, HandedOff
+from batonpass.run import run_spans
+from batonpass.run.sinks import trace
 from batonpass.run.steps.request import guard_injected
+from batonpass.run.steps.tools import ToolCall
 
 if TYPE_CHECKING:
     from batonpass.agent.agent import Agent
-    from batonpass.journal.open_turn import Call
     from batonpass.run.run import Run
     from batonpass.run.toolset import Toolset
 
 
-async def hand_off(run: Run, offer: Toolset, requested: list[Call]) -> None:
-    """The first request wins. The turn stays open if that one fails or waits for a person."""
+async def hand_off(run: Run, toolset: Toolset) -> None:
+    """Follows the turn's first handoff, if it has one and all of its tools have results.
+
+    The turn stays open if that handoff fails or waits for a person.
+    """
+    turn = run.journal.open_turn
+    requested = [call for call in turn.calls.values() if call.callee.kind == HANDOFF]
+    if not requested or turn.open_tool_calls():
+        return None
     call, *others = requested
     for other in others:
         if not other.done:
-            calls.answer(run, other, IGNORED_HANDOFF)
-    handoff = calls.find_option(run, offer, call)
-    if not isinstance(handoff, Handoff):
-        return await calls.answer_missing(run, call)
+            ToolCall(run, other, None).answer(IGNORED_HANDOFF)
+    if (handoff := toolset.tool_for(call)) is None:
+        return await ToolCall(run, call, None).settle()
     source, rewrite = run.agent, _history_filter(run, handoff)
     with tracing.handoff_span(source.name, disabled=run.config.tracing_disabled) as span:
         if not call.done:
-            await _settle(run, handoff, call)
+            await ToolCall(run, call, handoff).settle()
         if not (target := call.done and call.done.agent):
             return None
         span.span_data.to_agent = target.name
         if others:
-            names = [getattr(offer.find(each.name), "agent_name", each.name) for each in requested]
-            spans.note_error("Multiple handoffs requested", requested_agents=names)
+            names = [
+                getattr(toolset.find(each.item), "agent_name", each.name) for each in requested
+            ]
+            run_spans.note_error("Multiple handoffs requested", requested_agents=names)
         if run.hooks:
             await run.hooks.on_handoff(context=run.context, from_agent=source, to_agent=target)
         if source.hooks:
@@ -56,33 +63,6 @@ async def hand_off(run: Run, offer: Toolset, requested: list[Call]) -> None:
         if rewrite:
             return await _hand_off_filtered(run, target, rewrite)
         return run.journal.append(HandedOff(target))
-
-
-async def _settle(run: Run, handoff: Handoff[Any, Any], call: Call) -> None:
-    if call.attempts and not handoff.idempotent:
-        verdict = call.verdict
-        if not verdict:
-            return calls.ask(run, call)
-        if verdict.result is not None and handoff.agent:
-            return _acknowledge(run, handoff, call, handoff.agent)
-        if not verdict.approved:
-            return await calls.answer_refused(run, call, verdict)
-    async with calls.recorded(run, call, takes_context=True):
-        await calls.start(run, call)
-        try:
-            target = await handoff.on_invoke_handoff(run.context, call.arguments)
-        except Exception as error:
-            spans.note_error("Handoff invocation failed")
-            if isinstance(error, RunAborted) or not handoff.failure_error_function:
-                raise
-            text = await resolved(handoff.failure_error_function(run.context, error))
-            return calls.answer(run, call, text)
-        return _acknowledge(run, handoff, call, target)
-
-
-def _acknowledge(run: Run, handoff: Handoff[Any, Any], call: Call, target: Agent[Any]) -> None:
-    item = call_output(call.id, handoff.get_transfer_message(target))
-    run.journal.append(Done(call.id, item, item["output"], agent=target))
 
 
 def _history_filter(run: Run, handoff: Handoff[Any, Any]) -> Any:
@@ -106,10 +86,16 @@ def _history_filter(run: Run, handoff: Handoff[Any, Any]) -> Any:
 
 async def _hand_off_filtered(run: Run, target: Agent[Any], rewrite: Any) -> None:
     journal, source = run.journal, run.agent
-    this_turn = _conversation(journal.new_items[journal.open_turn.start :])
-    before = jsonio.copy(journal.history + plain_items(this_turn))  # a filter may edit in place
-    input = journal.input if isinstance(journal.input, str) else tuple(jsonio.copy(journal.input))
-    data = HandoffInputData(input, _conversation(journal.carried), this_turn, run.context)
+    this_turn = _conversation(journal.transcript.new_items[journal.open_turn.start :])
+    before = jsonio.copy(
+        journal.history.items + plain_items(this_turn)
+    )  # a filter may edit in place
+    input = (
+        journal.transcript.input
+        if isinstance(journal.transcript.input, str)
+        else tuple(jsonio.copy(journal.transcript.input))
+    )
+    data = HandoffInputData(input, _conversation(journal.history.carried), this_turn, run.context)
     data = await resolved(rewrite(data))
     if not isinstance(data, HandoffInputData):
         raise UserError(
@@ -129,8 +115,7 @@ async def _hand_off_filtered(run: Run, target: Agent[Any], rewrite: Any) -> None
             None if data.input_items is None else _guarded(run, data.input_items, before),
         )
     )
-    if not run.config.tracing_disabled and tracing.is_recording():
-        records.filtered_handoff(run, source.name, before)
+    trace.filtered_handoff(run, source.name, before)
 
 
 def _conversation(items: Any) -> tuple[RunItem, ...]:

@@ -20,12 +20,11 @@ from batonpass.base.errors import (
 )
 from batonpass.base.log import logger
 from batonpass.history.items import assistant_message, refusal_of, text_of, to_items
-from batonpass.journal.context_snapshot import to_json_value
 from batonpass.journal.entries import Continued, Dropped, Finished, Proposed, Withheld
+from batonpass.journal.json_values import to_json_value
 from batonpass.run.config import OutputGuardrailBlockedMessageArgs
 from batonpass.run.error_handlers import RunErrorData, RunErrorHandlerInput, RunErrorHandlerResult
 from batonpass.run.steps import guardrails
-from batonpass.run.steps import tool_kind as calls
 
 if TYPE_CHECKING:
     from batonpass.run.run import Run
@@ -34,23 +33,23 @@ if TYPE_CHECKING:
 WITHHELD = "Output withheld by an output guardrail."
 
 
-async def conclude(run: Run, offer: Toolset) -> None:
+async def conclude(run: Run, toolset: Toolset) -> None:
     """Ends a turn whose calls all have results: proposes an output, or goes on."""
     if run.journal.open_turn.calls:
-        proposal = await _from_tools(run, offer)
+        proposal = await _from_tools(run, toolset)
     else:
         try:
-            proposal = await _from_message(run, offer.output_schema)
+            proposal = await _from_message(run, toolset.output_schema)
         except BaseException:
             run.journal.append(Dropped())
             raise
     if proposal:
         await propose(run, proposal)
-    elif run.journal.turn:
+    elif run.journal.progress.turn:
         run.journal.append(Continued())
 
 
-async def _from_tools(run: Run, offer: Toolset) -> Proposed | None:
+async def _from_tools(run: Run, toolset: Toolset) -> Proposed | None:
     agent, behavior = run.agent, run.agent.tool_use_behavior
     if behavior == "run_llm_again":
         return None
@@ -58,7 +57,7 @@ async def _from_tools(run: Run, offer: Toolset) -> Proposed | None:
         FunctionToolResult(tool, call.done.output, call.reported)
         for call in run.journal.open_turn.calls.values()
         if call.done and call.callee.kind == "function"
-        if isinstance(tool := calls.find_option(run, offer, call), FunctionTool)
+        if isinstance(tool := toolset.tool_for(call), FunctionTool)
     ]
     if isinstance(behavior, dict):
         names = set(map(legal_name, behavior.get("stop_at_tool_names", ())))
@@ -79,7 +78,7 @@ async def _from_tools(run: Run, offer: Toolset) -> Proposed | None:
 
 
 async def _from_message(run: Run, schema: AgentOutputSchemaBase | None) -> Proposed | None:
-    response = run.journal.responses[-1]
+    response = run.journal.transcript.responses[-1]
     items = response.items
     message = next((item for item in reversed(items) if item.get("type") == "message"), {})
     if not message and any(item.get("type", "").endswith("_call") for item in items):
@@ -100,7 +99,7 @@ async def _from_message(run: Run, schema: AgentOutputSchemaBase | None) -> Propo
     try:
         return Proposed(run.agent, schema.validate_json(text), text)
     except ModelBehaviorError as error:
-        if run.journal.corrections >= run.config.output_retries:
+        if run.journal.progress.corrections >= run.config.output_retries:
             return await handled(run, "invalid_final_output", error)
         run.journal.append(
             Continued(f"{error}\nAnswer again, with only JSON that fits the schema.")
@@ -111,16 +110,16 @@ async def _from_message(run: Run, schema: AgentOutputSchemaBase | None) -> Propo
 async def handled(run: Run, kind: str, error: AgentsException) -> Proposed:
     """The output that the run's error handler gives for `error`, which is otherwise raised."""
     journal = run.journal
-    handler: Any = run.error_handlers.get(kind)
+    handler: Any = (run.error_handlers or {}).get(kind)
     if not handler:
         raise error
-    output = jsonio.copy(journal.as_input(journal.new_items))
+    output = jsonio.copy(journal.as_input(journal.transcript.new_items))
     data = RunErrorData(
-        journal.input,  # type: ignore[arg-type]
-        list(journal.new_items),
-        jsonio.copy(to_items(journal.input)) + output,
+        journal.transcript.input,  # type: ignore[arg-type]
+        list(journal.transcript.new_items),
+        jsonio.copy(to_items(journal.transcript.input)) + output,
         output,
-        list(journal.responses),
+        list(journal.transcript.responses),
         run.agent,
     )
     result = await resolved(handler(RunErrorHandlerInput(error, run.context, data)))
@@ -142,7 +141,10 @@ def _fitted(run: Run, output: Any) -> Proposed | None:
     schema = output_schema_for(run.agent.output_type)
     if not schema or schema.is_plain_text():
         return Proposed(run.agent, output)
-    value = to_json_value(output, lenient=True)
+    try:
+        value = to_json_value(output, lenient=True)
+    except ValueError:  # it refers to itself, so it fits no schema
+        return None
     for candidate in (value, {"response": value}):  # a type that is no object is wrapped
         text = json.dumps(candidate, ensure_ascii=False, separators=(",", ":"))
         try:
@@ -179,7 +181,7 @@ async def accept(run: Run, proposal: Proposed) -> None:
         try:
             await guardrails.await_verdicts(run, "output", checks)
         except OutputGuardrailTripwireTriggered as error:
-            if run.journal.tripped:  # and not that of a run which a guardrail made
+            if run.journal.progress.tripped:  # and not that of a run which a guardrail made
                 name = error.guardrail_result.guardrail.get_name()
                 run.journal.append(Withheld(_blocked_message(run, name)))
             raise

@@ -1,12 +1,16 @@
-"""Builds the next model request from the journal."""
+"""Builds a model request: a draft from the journal, then what the filter makes of it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, structs
 
 from batonpass.agent.model_settings import ModelSettings
 from batonpass.agent.names import legal_name
+from batonpass.agent.tool import FunctionTool
 from batonpass.base import jsonio
 from batonpass.base.callbacks import resolved
 from batonpass.base.errors import UserError
@@ -17,8 +21,10 @@ from batonpass.history.pairing import repair
 from batonpass.models.interface import Model, ModelRequest, ModelTracing
 from batonpass.models.provider import MultiProvider
 from batonpass.run.config import CallModelData, ModelInputData
+from batonpass.run.kinds import kind_of
 
 if TYPE_CHECKING:
+    from batonpass.journal.entries import ServerCopy
     from batonpass.journal.journal import Journal
     from batonpass.run.run import Run
     from batonpass.run.toolset import Toolset
@@ -26,20 +32,26 @@ if TYPE_CHECKING:
 _NO_SETTINGS = vars(ModelSettings())
 
 
-@dataclass(slots=True)
-class Draft:
+class Draft(Struct):
     """All that the model is to see, of which the provider may already hold the start."""
 
     model: Model
     instructions: str | None
     items: list[Item]
     origins: list[str]
+    settings: ModelSettings
+    toolset: Toolset | None = None
+    prompt: Any = None
+    purpose: str | None = None
+    """Names a call that is no turn of the conversation, such as a summary."""
+    render: Callable[[list[Item]], list[Item]] | None = None
+    """Rewrites the filtered items for sending."""
     held: int = 0
     previous_response_id: str | None = None
     follows_history: bool = True
     """False if the provider's copy will differ from the history, so that no chain can follow."""
-    injected: list[Item] = field(default_factory=list)
-    unseen: list[int] = field(default_factory=list)
+    injected: list[Item] = []
+    unseen: list[int] = []
 
 
 def resolve_model(run: Run, model: str | Model | None) -> Model:
@@ -53,35 +65,61 @@ def resolve_model(run: Run, model: str | Model | None) -> Model:
     return run.models[model]
 
 
-async def draft_request(
-    run: Run, offer: Toolset, chained: bool = True
-) -> tuple[Draft, ModelRequest]:
-    agent, journal = run.agent, run.journal
+async def draft_turn(run: Run, toolset: Toolset) -> Draft:
+    agent, history = run.agent, run.journal.history
     model = resolve_model(run, run.config.model or agent.model)
-    instructions = run.boundary.guard(await agent.get_system_prompt(run.context), "instructions")
+    instructions = await agent.get_system_prompt(run.context)
     if not isinstance(instructions, str | None):
         kind = type(instructions).__name__
         raise UserError(f"Agent {agent.name!r}: instructions returned {kind}. Return a string.")
-    prompt = run.boundary.guard(await agent.get_prompt(run.context), "instructions")
-    draft = Draft(model, instructions, list(journal.history), list(journal.origins))
-    if chained:
-        draft.held, draft.previous_response_id = _held_by_provider(journal, model)
+    items, origins, settings = list(history.items), list(history.origins), _settings(run, model)
+    draft = Draft(model, instructions, items, origins, settings, toolset)
+    draft.prompt = await agent.get_prompt(run.context)
+    if history.server_copy and run.journal.begun.chains:
+        draft.held, draft.previous_response_id = _held_by_provider(
+            run.journal, history.server_copy, model
+        )
+    return draft
+
+
+async def screen(run: Run, draft: Draft) -> Draft:
+    """`draft` as it may be sent: filtered, and checked for private values."""
+    if run.boundary.is_watching:
+        draft.instructions = run.boundary.guard(draft.instructions, "instructions")
+        draft.prompt = run.boundary.guard(draft.prompt, "instructions")
     if run.config.call_model_input_filter:
-        await _filter(run, draft)
-    return draft, ModelRequest(
-        draft.instructions,
+        await _filter(run, draft := structs.replace(draft))
+    if draft.render:
+        draft.items = draft.render(draft.items)
+        draft.origins = ["session"] * len(draft.items)
+    return draft
+
+
+def to_request(run: Run, draft: Draft) -> ModelRequest:
+    instructions, toolset, journal = draft.instructions, draft.toolset, run.journal
+    if toolset is None:
+        return ModelRequest(
+            instructions, draft.items, draft.settings, [], None, [], model_tracing(run)
+        )
+    return ModelRequest(
+        instructions,
         draft.items[draft.held :],
-        _settings(run, model),
-        offer.tools,
-        offer.output_schema,
-        offer.handoffs,
+        draft.settings,
+        [t if type(t) is FunctionTool else _as_offered(t, draft.model) for t in toolset.tools],
+        toolset.output_schema,
+        toolset.handoffs,
         model_tracing(run),
         draft.previous_response_id,
         journal.begun.conversation_id,
-        prompt,
-        call_ids=journal.calls_made,
+        draft.prompt,
+        call_ids=journal.progress.calls_made,
         memo=run.model_memo,
     )
+
+
+def _as_offered(tool: Any, model: Model) -> Any:
+    kind = kind_of(tool)
+    return kind.offer(tool, model) if kind else tool
 
 
 def model_tracing(run: Run) -> ModelTracing:
@@ -96,30 +134,29 @@ def _settings(run: Run, model: Model) -> ModelSettings:
     if vars(settings) == _NO_SETTINGS:
         settings = model.get_default_model_settings() or settings
     settings = settings.resolve(run.config.model_settings)
-    if run.journal.awaits_correction and (agent.tools or agent.handoffs or agent.mcp_servers):
+    if run.journal.progress.awaits_correction and (
+        agent.tools or agent.handoffs or agent.mcp_servers
+    ):
         # Some servers enforce a schema only where no tool may be called.
         return replace(settings, tool_choice="none")
     if (choice := settings.tool_choice) is None:
         return settings
-    if agent.reset_tool_choice and id(agent) in run.journal.agents_that_used_tools:
+    if agent.reset_tool_choice and id(agent) in run.journal.progress.agents_that_used_tools:
         return replace(settings, tool_choice=None)
     if isinstance(choice, str) and legal_name(choice) != choice:
         return replace(settings, tool_choice=legal_name(choice))
     return settings
 
 
-def _held_by_provider(journal: Journal, model: Model) -> tuple[int, str | None]:
-    link = journal.link
-    if link is None or not journal.begun.chains:
-        return 0, None
+def _held_by_provider(journal: Journal, copy: ServerCopy, model: Model) -> tuple[int, str | None]:
     scope = model.chain_scope
-    if scope is not None and link.scope in (None, scope):
-        return link.held, link.response_id
+    if scope is not None and copy.scope in (None, scope):
+        return copy.held, copy.response_id
     if journal.provider_holds_more:
         logger.warning(
             "Agent %r runs on a model that cannot see the conversation stored with the provider, "
             "so it gets this run's items only. Use a session to keep your own copy.",
-            journal.agent.name,
+            journal.progress.agent.name,
         )
     return 0, None
 
@@ -139,14 +176,14 @@ async def _filter(run: Run, draft: Draft) -> None:
     items = to_items(edited.input)
     if items == source:
         return
-    if not (start or run.journal.provider_holds_more):
+    if not (start or draft.render or run.journal.provider_holds_more):
         items = repair(items, source)
     matches = match_sources(items, source)
     items = guard_injected(run, items, matches, source)
     draft.injected = [item for item, at in zip(items, matches, strict=True) if at is None]
     draft.unseen = [start + at for at in left_out(matches, source)]
-    draft.items[start:] = items
-    draft.origins[start:] = ["filter" if at is None else origins[at] for at in matches]
+    origins = ["filter" if at is None else origins[at] for at in matches]
+    draft.items, draft.origins = draft.items[:start] + items, draft.origins[:start] + origins
     if run.session:
         draft.held, draft.previous_response_id, draft.follows_history = 0, None, False
 

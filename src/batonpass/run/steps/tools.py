@@ -1,226 +1,188 @@
-"""Runs a turn's function tools side by side, through one pipeline."""
+"""The one pipeline for calls of every kind: each is cleared to run, started, and given a result."""
 
 from __future__ import annotations
 
 import asyncio
-from contextlib import AbstractAsyncContextManager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from batonpass import tracing
 from batonpass.agent.context import ToolContext
-from batonpass.agent.tool import FunctionTool, FunctionToolCustomDataContext
-from batonpass.agent.tool import default_tool_error_function as default_error
-from batonpass.agent.tool_arguments import InvalidToolArguments, parse_arguments
-from batonpass.agent.tool_guardrail import (
-    ToolInputGuardrailData,
-    ToolInputGuardrailResult,
-    ToolOutputGuardrailData,
-    ToolOutputGuardrailResult,
-)
-from batonpass.agent.tool_output import render_output
-from batonpass.base import jsonio
-from batonpass.base.callbacks import gather, is_being_cancelled, resolved
-from batonpass.base.errors import (
-    AgentsException,
-    BudgetExceeded,
-    RunAborted,
-    ToolInputGuardrailTripwireTriggered,
-    ToolOutputGuardrailTripwireTriggered,
-    ToolTimeoutError,
-    UserError,
-)
-from batonpass.history.items import call_output
-from batonpass.journal.entries import Checked, Done
-from batonpass.run import run_spans as spans
-from batonpass.run.steps import tool_kind as calls
+from batonpass.base.callbacks import gather, resolved
+from batonpass.base.errors import AgentsException, BudgetExceeded, RunAborted, UserError
+from batonpass.base.log import logger
+from batonpass.history.items import Item
+from batonpass.history.turns import REJECTED
+from batonpass.journal.entries import Asked, Decided, Started
+from batonpass.run import run_spans
+from batonpass.run.config import ToolErrorFormatterArgs
+from batonpass.run.kinds import KINDS
+from batonpass.run.steps.tool_guardrails import checked_output, input_refusal
 
 if TYPE_CHECKING:
     from batonpass.journal.open_turn import Call
     from batonpass.run.run import Run
     from batonpass.run.toolset import Toolset
 
-current_call: ContextVar[ToolCall | None] = ContextVar("batonpass_call", default=None)
+T = TypeVar("T")
+
+_OUTCOME_UNKNOWN = "The call was interrupted, and it is not known whether it took effect."
 
 
 class NestedRunPaused(RunAborted):
     """An agent tool's run waits for a person, so its call stays open."""
 
 
-async def settle_tool_calls(run: Run, offer: Toolset) -> None:
-    """Afterwards each call has its result, or waits for a person."""
+async def settle_tool_calls(run: Run, toolset: Toolset) -> None:
+    """Runs the turn's calls side by side. Afterwards each has its result, or waits for a person."""
     if open_calls := run.journal.open_turn.open_tool_calls():
-        slots = calls.concurrency_limit(run)
-        refusals = await gather([_settle(run, offer, call, slots) for call in open_calls])
+        execution = run.config.tool_execution
+        limit = execution and execution.max_function_tool_concurrency
+        slots = asyncio.Semaphore(limit) if limit else nullcontext()
+        refusals = await gather([_settle(run, toolset, call, slots) for call in open_calls])
         if refusal := next(filter(None, refusals), None):
             raise refusal
 
 
 async def _settle(
-    run: Run, offer: Toolset, call: Call, slots: AbstractAsyncContextManager[Any]
+    run: Run, toolset: Toolset, call: Call, slots: AbstractAsyncContextManager[Any]
 ) -> BudgetExceeded | None:
     """A spent budget is returned and not raised, so that the calls which it allowed can finish."""
-    if call.callee.kind == "mcp_approval":
-        await calls.settle_mcp_approval(run, offer, call)
-    elif isinstance(tool := calls.find_option(run, offer, call), FunctionTool):
-        try:
-            async with slots:
-                await ToolCall(run, call, tool).settle()
-        except BudgetExceeded as refusal:
-            return refusal
-    else:
-        await calls.answer_missing(run, call)
+    try:
+        async with slots:
+            await ToolCall(run, call, toolset.tool_for(call)).settle()
+    except BudgetExceeded as refusal:
+        return refusal
     return None
 
 
 class ToolCall:
-    def __init__(self, run: Run, call: Call, tool: FunctionTool) -> None:
-        self.run, self.call, self.tool = run, call, tool
-        journal = run.journal
-        self._context = ToolContext.from_agent_context(
-            run.context,
-            call.id,
-            call.item,
-            run.agent,
-            tool_name=tool.name,
-            tool_arguments=call.arguments,
-            run_config=run.config,
-        )
-        self._context.idempotency_key = f"{journal.begun.key}-{call.id}"
+    """One call on its way through the pipeline. `tool` is None if it may no longer run."""
+
+    def __init__(self, run: Run, call: Call, tool: Any) -> None:
+        self.run, self.state, self.tool = run, call, tool
+        self.kind = KINDS.get(call.callee.kind) or KINDS["function"]
+        self.id, self.item, self.arguments = call.id, call.item, self.kind.arguments(call.item)
+        self.verdict = run.journal.verdict_on(call)
 
     async def settle(self) -> None:
+        if self.tool is None:
+            self.answer(
+                await self._worded("tool_not_found", f"Tool '{self.state.name}' not found.")
+            )
+        elif self.state.callee.is_tool:
+            await self._settle_in_span()
+        elif await self._is_cleared():
+            await self._execute()
+
+    def guard(self, value: T) -> T:
+        """`value`, which the model is to read, checked for private values."""
+        name = getattr(self.tool, "name", self.state.name)
+        return self.run.boundary.guard(value, f"tool:{name}", shown=lambda: self.arguments)
+
+    def answer(self, text: str) -> None:
+        """Gives the call a result without running anything."""
+        self.run.journal.append(self.kind.message(self, self.guard(text)))
+
+    async def refusal_text(self, verdict: Decided) -> str | list[Item]:
+        if (text := verdict.message if verdict.result is None else verdict.result) is not None:
+            return text
+        if self.state.attempts:
+            return _OUTCOME_UNKNOWN
+        return await self._worded("approval_rejected", REJECTED)
+
+    async def _worded(self, error_kind: Any, default: str) -> str:
+        if not (formatter := self.run.config.tool_error_formatter):
+            return default
+        about: Any = error_kind, "function", self.state.name, self.id, default, self.run.context
+        try:
+            text = await resolved(formatter(ToolErrorFormatterArgs(*about)))
+        except Exception as error:
+            logger.error("tool_error_formatter raised %s; using the default.", type(error).__name__)
+            return default
+        return text if isinstance(text, str) else default
+
+    async def _settle_in_span(self) -> None:
         run, name = self.run, self.tool.name
+        self.context = ToolContext.from_agent_context(
+            run.context,
+            self.id,
+            self.item,
+            run.agent,
+            tool_name=name,
+            tool_arguments=self.arguments,
+            run_config=run.config,
+        )
+        self.context.idempotency_key = f"{run.journal.begun.key}-{self.id}"
+        self.context._call = run.journal, self.state, self.tool
         with tracing.function_span(name, disabled=run.config.tracing_disabled) as span:
-            tracing.note_call_id(span, self.call.id)
+            tracing.note_call_id(span, self.id)
             if run.traces_content:
-                span.span_data.input = self.call.arguments
+                span.span_data.input = self.arguments
             try:
                 if await self._is_cleared():
                     await self._execute()
             except NestedRunPaused:
                 return
             except asyncio.CancelledError:
-                spans.note_error("Function span cancelled")
+                run_spans.note_error("Function span cancelled")
                 raise
             except Exception as error:
-                spans.note_error(
-                    "Error running tool", tool_name=name, error=spans.error_text(run, error)
-                )
+                text = run_spans.error_text(run, error)
+                run_spans.note_error("Error running tool", tool_name=name, error=text)
                 if isinstance(error, AgentsException):
                     raise
                 raise UserError(f"Error running tool {name}: {error}") from error
-            if run.traces_content and self.call.done:
-                span.span_data.output = self.call.done.output
+            if run.traces_content and self.state.done:
+                span.span_data.output = self.state.done.output
 
     async def _is_cleared(self) -> bool:
         """If not, the call now has a result or waits for a person."""
-        run, call = self.run, self.call
-        verdict = run.journal.verdict_on(call)
+        run, call, verdict = self.run, self.state, self.verdict
         if verdict and not verdict.approved:
-            await calls.answer_refused(run, call, verdict)
+            run.journal.append(await self.kind.refusal(self, verdict))
             return False
-        if not verdict and await self._must_ask():
-            execution = run.config.tool_execution
-            checks_first = execution and execution.pre_approval_tool_input_guardrails
-            if call.request or not checks_first or await self._input_passes():
-                calls.ask(run, call)
-            return False
-        return await self._input_passes()
+        if verdict or not await self._must_ask():
+            return await self._input_passes()
+        execution = run.config.tool_execution
+        checks_first = execution and execution.pre_approval_tool_input_guardrails
+        if not call.request and (not checks_first or await self._input_passes()):
+            reason: Any = "unknown_outcome" if call.attempts else "needs_approval"
+            run.journal.append(Asked(call.id, reason))
+        return False
 
     async def _must_ask(self) -> bool:
-        call, rule = self.call, self.tool.needs_approval
-        if call.attempts:
-            return not self.tool.idempotent
-        if call.request or rule is True:
-            return True
-        if rule is False:
-            return False
-        if not callable(rule):
-            raise UserError(f"needs_approval of tool {call.name!r} must be a bool or a function.")
-        try:
-            arguments = parse_arguments(call.arguments)
-            if self.tool.alters_arguments and self.tool.alters_arguments(call.arguments):
-                return True  # the rule would judge "900", and the tool would get 900
-        except InvalidToolArguments:
-            return True
-        return bool(await resolved(rule(self.run.context, arguments, call.id)))
+        if self.state.attempts:  # it was cut off, and may have had its effect
+            return not getattr(self.tool, "idempotent", False)
+        return bool(self.state.request) or await self.kind.needs_approval(self)
 
     async def _input_passes(self) -> bool:
-        for guardrail in self.tool.tool_input_guardrails or ():
-            verdict = await guardrail.run(ToolInputGuardrailData(self._context, self.run.agent))
-            self.run.journal.append(
-                Checked("tool_input", ToolInputGuardrailResult(guardrail, verdict))
-            )
-            if verdict.behavior["type"] == "raise_exception":
-                raise ToolInputGuardrailTripwireTriggered(guardrail, verdict)
-            if verdict.behavior["type"] == "reject_content":
-                calls.answer(self.run, self.call, verdict.behavior["message"])
-                return False
+        if getattr(self.tool, "tool_input_guardrails", None):
+            if (refusal := await input_refusal(self)) is not None:
+                self.answer(refusal)
+            return refusal is None
         return True
 
     async def _execute(self) -> None:
-        run, agent, tool, context = self.run, self.run.agent, self.tool, self._context
-        if not self.call.attempts:
+        run, call, kind = self.run, self.state, self.kind
+        if not kind.has_effects:
+            return run.journal.append(await kind.result(self, await kind.invoke(self)))
+        if call.callee.is_tool and not call.attempts:
             run.spend("tool_calls")
-        async with calls.recorded(run, self.call, tool.takes_context):
-            for hooks in () if self.call.nested else run.all_hooks():
-                await hooks.on_tool_start(context, agent, tool)
-            await calls.start(run, self.call)
-            done = await self._result_of(await self._checked(await self._invoke()))
+        all_hooks = run.all_hooks() if call.callee.is_tool else []
+        takes_context = getattr(self.tool, "takes_context", True)
+        async with run.recorder.recording(call, takes_context) if run.recorder else nullcontext():
+            for hooks in () if call.nested else all_hooks:
+                await hooks.on_tool_start(self.context, run.agent, self.tool)
+            run.journal.append(Started(call.id))
+            await run.commit()
+            output = await kind.invoke(self)
+            if getattr(self.tool, "tool_output_guardrails", None):
+                output = await checked_output(self, output)
+            done = await kind.result(self, output)
             try:
-                for hooks in run.all_hooks():
-                    await hooks.on_tool_end(context, agent, tool, done.output)
+                for hooks in all_hooks:
+                    await hooks.on_tool_end(self.context, run.agent, self.tool, done.output)
             finally:
                 run.journal.append(done)  # the effect happened, even if a hook then fails
-
-    async def _invoke(self) -> Any:
-        tool, context = self.tool, self._context
-        current_call.set(self)  # this task ends with the call
-        try:
-            if tool.timeout_seconds is None:
-                return await tool.on_invoke_tool(context, self.call.arguments)
-            return await self._invoke_within(tool.timeout_seconds)
-        except asyncio.CancelledError as error:
-            if is_being_cancelled():
-                raise
-            # Something that the tool awaited was cancelled, and the run was not.
-            return default_error(context, RuntimeError(error))
-
-    async def _invoke_within(self, seconds: float) -> Any:
-        tool = self.tool
-        try:
-            async with asyncio.timeout(seconds) as deadline:
-                return await tool.on_invoke_tool(self._context, self.call.arguments)
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-        error = ToolTimeoutError(tool.name, seconds)
-        if tool.timeout_behavior == "raise_exception":
-            raise error
-        if tool.timeout_error_function:
-            return await resolved(tool.timeout_error_function(self._context, error))
-        return str(error)
-
-    async def _checked(self, output: Any) -> Any:
-        for guardrail in self.tool.tool_output_guardrails or ():
-            data = ToolOutputGuardrailData(self._context, self.run.agent, output)
-            verdict = await guardrail.run(data)
-            result = ToolOutputGuardrailResult(guardrail, verdict)
-            self.run.journal.append(Checked("tool_output", result))
-            if verdict.behavior["type"] == "raise_exception":
-                raise ToolOutputGuardrailTripwireTriggered(guardrail, verdict)
-            if verdict.behavior["type"] == "reject_content":
-                return verdict.behavior["message"]
-        return output
-
-    async def _result_of(self, output: Any) -> Done:
-        call, tool = self.call, self.tool
-        rendered = self.run.boundary.guard(
-            render_output(output, tool), f"tool:{tool.name}", shown=lambda: call.arguments
-        )
-        item, data = call_output(call.id, rendered), None
-        if tool.custom_data_extractor:
-            about = FunctionToolCustomDataContext(self._context, tool, output, jsonio.copy(item))
-            extracted = await resolved(tool.custom_data_extractor(about))
-            data = jsonio.copy(extracted) if extracted else None
-        return Done(call.id, item, output, data)
+        return None

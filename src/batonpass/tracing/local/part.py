@@ -60,7 +60,7 @@ class TraceMemory:
 
 
 @dataclass(slots=True)
-class AgentTotals:
+class AgentSpending:
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -86,7 +86,7 @@ class Part:
         self.path: list[str] = []
         self.words: list[str] = []
         self.sessions: list[str] = []
-        self.agents: dict[str, AgentTotals] = {}
+        self.agents: dict[str, AgentSpending] = {}
         self.handoffs: list[tuple[float, str, str]] = []
         self.stops: list[StopRecord] = []
 
@@ -235,11 +235,11 @@ class Part:
             del self._runs[next(iter(self._runs))]
         return run
 
-    def _visit(self, run: RunMemory, agent: str) -> AgentTotals:
+    def _visit(self, run: RunMemory, agent: str) -> AgentSpending:
         if agent != run.agent and not run.nested:
             self.path.append(agent)
         run.agent = agent
-        return self.agents.get(agent) or self.agents.setdefault(agent, AgentTotals())
+        return self.agents.get(agent) or self.agents.setdefault(agent, AgentSpending())
 
     def _history(self, chain: StoredHistory, origins: list[str], items: list[Json]) -> History:
         history = chain.write(origins, items, self._share)

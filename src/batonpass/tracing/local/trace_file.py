@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from batonpass.base.errors import AgentsException
-from batonpass.base.sqlite_connection import use_wal
+from batonpass.base.sqlite_connection import open_sqlite, use_wal
 
 FORMAT_VERSION = 1
 _BUSY_SECONDS = 5.0
@@ -96,17 +96,8 @@ def connect(path: Path | None) -> sqlite3.Connection:
     """Opens the store, making it if need be. With no path, an empty one in memory."""
     if path:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # SQLite gives its side files the mode of this one. An existing file is not opened:
-        # closing it would drop the locks that this process's other connections hold.
-        with suppress(FileExistsError):
-            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-    database = sqlite3.connect(
-        path or ":memory:",
-        timeout=_BUSY_SECONDS,
-        isolation_level=None,
-        check_same_thread=False,
-        cached_statements=0,  # the writer's differ with each batch, and are large
-    )
+    # The writer's statements differ with each batch, and are large.
+    database = open_sqlite(path, _BUSY_SECONDS, "synchronous = NORMAL", cached_statements=0)
     try:
         _prepare(database, path)
     except BaseException:
@@ -124,7 +115,6 @@ def _prepare(database: sqlite3.Connection, path: Path | None) -> None:
         )
     if not version:
         _create(database)
-    database.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
 
 
 def _create(database: sqlite3.Connection) -> None:

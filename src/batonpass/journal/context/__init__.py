@@ -1,0 +1,1 @@
+"""Stores a durable run's context without its private values, and restores it."""

@@ -1,0 +1,81 @@
+"""Function tools, which also stand behind MCP tools and agent tools."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from batonpass.agent.tool import (
+    FunctionTool,
+    FunctionToolCustomDataContext,
+    default_tool_error_function,
+)
+from batonpass.agent.tool_arguments import InvalidToolArguments, parse_arguments
+from batonpass.agent.tool_output import render_output
+from batonpass.base import jsonio
+from batonpass.base.callbacks import is_being_cancelled, resolved
+from batonpass.base.errors import ToolTimeoutError, UserError
+from batonpass.history.items import Item, call_output
+from batonpass.journal.entries import Callee, Done
+from batonpass.run.kinds.tool_kind import ToolKind
+
+if TYPE_CHECKING:
+    from batonpass.run.steps.tools import ToolCall
+
+
+class FunctionKind(ToolKind):
+    name = "function"
+    declared_as = FunctionTool
+
+    def callee(self, tool: FunctionTool, item: Item) -> Callee:
+        return Callee(self.name, tool.description, tool.origin)
+
+    async def needs_approval(self, call: ToolCall) -> bool:
+        tool, rule = call.tool, call.tool.needs_approval
+        if isinstance(rule, bool):
+            return rule
+        if not callable(rule):
+            raise UserError(f"needs_approval of tool {tool.name!r} must be a bool or a function.")
+        try:
+            arguments = parse_arguments(call.arguments)
+            if tool.alters_arguments and tool.alters_arguments(call.arguments):
+                return True  # the rule would judge "900", and the tool would get 900
+        except InvalidToolArguments:
+            return True
+        return bool(await resolved(rule(call.run.context, arguments, call.id)))
+
+    async def invoke(self, call: ToolCall) -> Any:
+        try:
+            if call.tool.timeout_seconds is None:
+                return await call.tool.on_invoke_tool(call.context, call.arguments)
+            return await _invoke_within(call, call.tool.timeout_seconds)
+        except asyncio.CancelledError as error:
+            if is_being_cancelled():
+                raise
+            # Something that the tool awaited was cancelled, and the run was not.
+            return default_tool_error_function(call.context, RuntimeError(error))
+
+    async def result(self, call: ToolCall, output: Any) -> Done:
+        tool, data = call.tool, None
+        item = call_output(call.id, call.guard(render_output(output, tool)))
+        if tool.custom_data_extractor:
+            about = FunctionToolCustomDataContext(call.context, tool, output, jsonio.copy(item))
+            extracted = await resolved(tool.custom_data_extractor(about))
+            data = jsonio.copy(extracted) if extracted else None
+        return Done(call.id, item, output, data)
+
+
+async def _invoke_within(call: ToolCall, seconds: float) -> Any:
+    tool = call.tool
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            return await tool.on_invoke_tool(call.context, call.arguments)
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+    error = ToolTimeoutError(tool.name, seconds)
+    if tool.timeout_behavior == "raise_exception":
+        raise error
+    if tool.timeout_error_function:
+        return await resolved(tool.timeout_error_function(call.context, error))
+    return str(error)

@@ -1,0 +1,45 @@
+"""Runs the guardrails of one tool call."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from batonpass.agent.tool_guardrail import (
+    ToolInputGuardrailData,
+    ToolInputGuardrailResult,
+    ToolOutputGuardrailData,
+    ToolOutputGuardrailResult,
+)
+from batonpass.base.errors import (
+    ToolInputGuardrailTripwireTriggered,
+    ToolOutputGuardrailTripwireTriggered,
+)
+from batonpass.journal.entries import Checked
+
+if TYPE_CHECKING:
+    from batonpass.run.steps.tools import ToolCall
+
+
+async def input_refusal(call: ToolCall) -> str | None:
+    """What the model is told in place of the call being run; None if all guardrails pass it."""
+    for guardrail in call.tool.tool_input_guardrails:
+        verdict = await guardrail.run(ToolInputGuardrailData(call.context, call.run.agent))
+        call.run.journal.append(Checked("tool_input", ToolInputGuardrailResult(guardrail, verdict)))
+        if verdict.behavior["type"] == "raise_exception":
+            raise ToolInputGuardrailTripwireTriggered(guardrail, verdict)
+        if verdict.behavior["type"] == "reject_content":
+            return verdict.behavior["message"] or ""
+    return None
+
+
+async def checked_output(call: ToolCall, output: Any) -> Any:
+    """`output`, or the message of the guardrail that rejects it."""
+    for guardrail in call.tool.tool_output_guardrails:
+        verdict = await guardrail.run(ToolOutputGuardrailData(call.context, call.run.agent, output))
+        result = ToolOutputGuardrailResult(guardrail, verdict)
+        call.run.journal.append(Checked("tool_output", result))
+        if verdict.behavior["type"] == "raise_exception":
+            raise ToolOutputGuardrailTripwireTriggered(guardrail, verdict)
+        if verdict.behavior["type"] == "reject_content":
+            return verdict.behavior["message"]
+    return output
