@@ -18,7 +18,7 @@ from functools import cached_property
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
-from uuid import UUID
+from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -299,7 +299,128 @@ async def test_a_token_that_a_tool_set_or_renewed_comes_from_the_caller(runs):
     assert await runs.resume(Desk(token="sk-third")) == Desk(user="ada", token="sk-third")
 
 
+class Connection:
+    def __init__(self, key="sk-a1b2c3d4e5f6g7h8"):
+        self.key, self.tenant = key, "Tenant-Corp"
+
+    def get(self):
+        return self.key
+
+
+class Lazy(BaseModel):
+    uses: int = 0
+    _client: Any = None
+
+
+@pytest.mark.parametrize("make", [Lazy, lambda: Item("a"), lambda: Login("a", "sk-a-token")])
+@pytest.mark.parametrize("wrap", [lambda each: each, Desk, lambda each: Desk([each])])
+async def test_a_client_that_a_tool_made_on_first_use_is_the_callers(runs, make, wrap):
+    def holder(context):
+        each = getattr(context, "data", context)
+        return each[0] if isinstance(each, list) else each
+
+    def connect(context):
+        holder(context)._client = Connection()
+        holder(context).uses = getattr(holder(context), "uses", 0) + 1
+
+    await runs.begin(wrap(make()), connect, connect)
+    restored = holder(await runs.resume(wrap(make())))
+    assert restored.uses == 1 and getattr(restored, "_client", None) is None
+    live = await runs.go_on(wrap(make()))
+    client = holder(live)._client
+    assert holder(await runs.resume(live))._client is client
+    assert holder(await runs.resume(wrap(make()))).uses == 2
+
+
+@pytest.mark.parametrize(
+    ("make", "edit"),
+    [
+        (lambda: "sk-first", sets(token="sk-second")),
+        (Connection, lambda c: setattr(c, "token", Connection())),
+        (Card, lambda c: setattr(c.token, "number", "sk-renewed")),
+        (lambda: {"cursor": "sk-page-1"}, lambda c: c.token.update(cursor="sk-page-2")),
+        (lambda: ["sk-code-1", "sk-code-2"], lambda c: c.token.pop()),
+    ],
+)
+@pytest.mark.parametrize("depth", [0, 1, 2])
+async def test_a_private_value_may_change_beside_counters(runs, make, edit, depth):
+    def begun():
+        desk = Desk([], user="ada", refunded=1, token=make())
+        return [desk, Desk(desk), Desk([desk])][depth], desk
+
+    def work(_):
+        edit(live)
+        live.refunded, live.other = 2, "was unset"
+        live.data.append("done")
+
+    context, live = begun()
+    await runs.begin(context, work)
+    context, desk = begun()
+    token = desk.token
+    await runs.resume(context)
+    assert desk == Desk(["done"], "was unset", "ada", 2, token)
+
+
+@dataclass
+class Member:
+    user_id: int
+
+
+@pytest.mark.parametrize(
+    "who", [str, lambda n: UUID(int=n), Member, lambda n: {"id": n}, lambda n: (str(n), 0)]
+)
+@pytest.mark.parametrize("wrap", [lambda each: each, Desk, lambda each: Desk([each])])
+async def test_a_new_identifier_beside_a_new_token_is_another_account(runs, who, wrap):
+    live = Desk(who(1), token="sk-first")
+    await runs.begin(wrap(live), lambda _: sets(data=who(2), token="sk-second")(live))
+    await runs.refuses(wrap(Desk(who(1), token="sk-first")), "token'")
+
+
+@dataclass
+class Visitor:
+    name: str
+    token: Private[str]
+    id: UUID = field(default_factory=uuid4)
+    at: datetime = field(default_factory=datetime.now)
+
+
+class Guest(BaseModel):
+    name: str
+    token: Private[str]
+    id: UUID = Field(default_factory=uuid4)
+
+
+@pytest.mark.parametrize("cls", [Visitor, Guest])
+async def test_generated_values_need_not_match_in_a_named_field(runs, cls):
+    live = await runs.begin(Desk(cls(name="ada", token="sk-ada")), sets(refunded=30))
+    assert await runs.resume(Desk(cls(name="ada", token="sk-ada"))) == live
+    await runs.refuses(Desk(cls(name="bob", token="sk-bob")), "'data.token'")
+    runs.run_id = "in a list"
+    await runs.begin(Desk([cls(name="ada", token="sk-ada")]), sets(refunded=30))
+    await runs.refuses(Desk([cls(name="ada", token="sk-ada")]), "'data.0.token'")
+
+
+async def test_an_id_that_may_have_been_given_must_match(runs):
+    @dataclass
+    class Nameless:
+        token: Private[str]
+        id: UUID = field(default_factory=uuid4)
+
+    for make in (Nameless, lambda token, id: Guest(name="ada", token=token, id=id)):
+        runs.run_id += "+"
+        await runs.begin(Desk(make("sk-ada", UUID(int=1))), sets(refunded=30))
+        await runs.refuses(Desk(make("sk-bob", UUID(int=2))), "'data.token'")
+
+
 # Texts that quote private values
+
+
+@pytest.mark.parametrize("given", ["", "Tenant-Corp"])
+@pytest.mark.parametrize("step", [1, -1])
+async def test_a_key_may_be_rotated_beside_a_quoted_value(runs, given, step):
+    old, new = ["0z9y8x7w6v5u4t3s", "a1b2c3d4e5f6g7h8"][::step]
+    await runs.begin(Desk(user=given, token=Connection(old)), sets(user="Tenant-Corp"))
+    assert (await runs.resume(Desk(user=given, token=Connection(new)))).user == "Tenant-Corp"
 
 
 @pytest.mark.parametrize(
@@ -433,6 +554,21 @@ async def test_a_value_comes_back_with_its_type(runs, value):
     assert restored == value and list(map(type, restored)) == list(map(type, value))
     assert "{1, " in repr(value) or repr(restored) == repr(value)
     json.dumps(await runs.shown(), allow_nan=False)
+
+
+async def test_a_defaultdict_keeps_its_factory_or_warns(runs, caplog):
+    def nested():
+        return {"nested": defaultdict(lambda: defaultdict(lambda: 7))}
+
+    def edit(context):
+        context["nested"]["a"]["b"] += 1
+        context.update(sums=defaultdict(Decimal, a=1), counts=defaultdict(lambda: 0, a=1))
+
+    live = await runs.begin(nested(), edit)
+    restored = await runs.resume(nested())
+    assert restored == live and restored["counts"].default_factory is None
+    assert restored["sums"].default_factory is Decimal and restored["nested"]["a"]["c"] == 7
+    assert "'counts' is restored without its default_factory" in caplog.text
 
 
 async def test_what_equality_does_not_see_comes_back_too(runs):

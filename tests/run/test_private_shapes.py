@@ -102,6 +102,8 @@ def undeclared(value):
 
 HOLDERS = {
     "plain class": Plain,
+    "exception": lambda v: ValueError("failed", v),
+    "own exception": type("Declined", (Exception,), {}),
     "slots": Slotted,
     "namespace": lambda v: SimpleNamespace(value=v),
     "named tuple": Pair,

@@ -120,9 +120,9 @@ def layout_of(cls: type) -> ObjectLayout:
     if not (is_marked or layout.is_record or layout.is_collection):
         # A class made by `type()` or `exec` may claim to be from builtins.
         is_ours = package == "builtins" and "__module__" in vars(cls)
-        is_queue = cls.__module__ == "asyncio.queues"
+        holds_data = cls.__module__ == "asyncio.queues" or issubclass(cls, BaseException)
         layout.is_runtime = issubclass(cls, type | types.ModuleType) or (
-            package in _RUNTIME_PACKAGES and not (is_ours or is_queue)
+            package in _RUNTIME_PACKAGES and not (is_ours or holds_data)
         )
         layout.is_library_client = package in _CLIENT_PACKAGES
     layout.is_client = not (layout.is_collection or names.isdisjoint(_CLIENT_METHODS))
@@ -152,6 +152,8 @@ def _find_storage(cls: type, layout: ObjectLayout) -> None:
                 shared.pop(name, None)
             elif name in layout.marks.hints or not name.startswith(("_", "model_")):
                 shared[name] = base
+    if issubclass(cls, BaseException):
+        slots["args"] = vars(BaseException)["args"]
     layout.slots = tuple(slots.items())
     # An instance of a dataclass has its own value for each field.
     own = getattr(cls, "__dataclass_fields__", {}) if "__init__" in vars(cls) else {}

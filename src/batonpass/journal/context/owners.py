@@ -12,11 +12,13 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from datetime import date, time
 from typing import Any, NamedTuple
 
 from batonpass.journal.context import snapshot as s
 from batonpass.journal.context.class_names import default_of, is_same, short_name
-from batonpass.journal.json_values import is_set
+from batonpass.journal.context.identifiers import BLANKS, names_another
+from batonpass.journal.json_values import field_values, is_set
 
 # The field that a quote names may be a position in a list, which tells nothing.
 _QUOTED_FIELD = re.compile(r"\[private: [^\]]*\]")
@@ -94,17 +96,49 @@ def beginning_of(root: s.Node) -> s.Beginning:
     return s.Beginning(owners, _facts(root, "") if owners else {})
 
 
-def _at_default(node: s.Node, objects: Mapping[int, Any], place: str = "") -> Iterator[str]:
-    """The places of the fields that the caller left at their defaults, lists' members apart."""
+def _named_fields(
+    node: s.Node, objects: Mapping[int, Any], place: str = ""
+) -> Iterator[tuple[str, Any, str]]:
+    """The place, holder and name of each field around a private value, lists' members apart."""
     for step, child in _children(node):
-        if isinstance(node, s.ObjectNode):
-            holder, name = objects[id(node)], step[1:]
-            if name in node.fields and is_same(
-                getattr(holder, name), default_of(type(holder), name)
-            ):
-                yield place + step
+        if isinstance(node, s.ObjectNode) and step[1:] in node.fields:
+            yield place + step, objects[id(node)], step[1:]
         if step != _ANY_POSITION and _holds_private(child):
-            yield from _at_default(child, objects, place + step)
+            yield from _named_fields(child, objects, place + step)
+
+
+def _is_generated(holder: Any, name: str, is_named: bool) -> bool:
+    """Whether a default factory made the value. `is_named` if another field names `holder`."""
+    if (given := getattr(holder, "__pydantic_fields_set__", None)) is not None:
+        return name not in given
+    defaults = default_of(type(holder), name), default_of(type(holder), name)
+    return _is_like(getattr(holder, name), *defaults, is_named)
+
+
+def _is_like(value: Any, one: Any, other: Any, is_named: bool) -> bool:
+    """Whether `value` could be from the factory that made `one` and `other`."""
+    if is_same(value, one):
+        return True
+    if type(value) is not type(one) or one is other:
+        return False
+    if (fields := field_values(value)) is not None:
+        return all(
+            _is_like(each, getattr(one, name, None), getattr(other, name, None), is_named)
+            for name, each in fields.items()
+        )
+    if isinstance(value, date | time | float):  # a clock may give the same time twice
+        return True
+    # A dataclass does not record whether an id was given, so one that stands alone must match.
+    is_alike = not isinstance(value, str) or len(value) == len(one)
+    return is_named and is_alike and not is_same(one, other)
+
+
+def _holders(node: s.Node, above: tuple[s.Node, ...] = ()) -> Iterator[tuple[int, list[s.Node]]]:
+    """Each private number with the nodes around it, the context itself apart."""
+    if isinstance(node, s.PrivateNode):
+        yield node.number, list(above[1:])
+    for _, child in _children(node):
+        yield from _holders(child, (*above, node))
 
 
 class _OwnerIndex:
@@ -152,13 +186,32 @@ class OwnerMatcher:
         self._stored = _OwnerIndex(list(_owners(snapshot.root)), now_private)
         self._replaces = {node.number: node.replaces for node in private_nodes(snapshot.root)}
         self._began_unset = {owner.number for owner in beginning.owners if not owner.is_set}
-        self._defaults = set(_at_default(passed, objects))
+        self._fields = {at: (holder, name) for at, holder, name in _named_fields(passed, objects)}
+        self._defaults = {
+            at
+            for at, (holder, name) in self._fields.items()
+            if is_same(getattr(holder, name), default_of(type(holder), name))
+        }
+        self._passed_holders = dict(_holders(passed))
+        self._stored_holders = dict(_holders(snapshot.root))
+        self._successors = {
+            (self._replaces[owner.number], owner.place): owner.number
+            for owner in self._stored.owners
+        }
         stored, given = _facts(snapshot.root, ""), _facts(passed, "")
-        # The context's own fields that the run changed, and that the caller passed otherwise.
+        stored_nodes, given_nodes = dict(_children(snapshot.root)), dict(_children(passed))
+        blanks = [None, *map(digest, BLANKS)]
+        # The context's own identifiers that the run changed, and that the caller passed otherwise.
         self._stale = {
             key
             for key in (stored.keys() | beginning.facts.keys()) - now_private
             if stored.get(key) not in (beginning.facts.get(key), given.get(key))
+            and names_another(
+                given_nodes.get(key),
+                stored_nodes.get(key),
+                key.strip(".[]'"),
+                blanks=beginning.facts.get(key) not in (given.get(key), *blanks),
+            )
         }
         self._groups: dict[_OwnerReading, list[int]] = defaultdict(list)
         for owner in owners:
@@ -175,9 +228,14 @@ class OwnerMatcher:
             for index in (self._began, self._stored)
         )
         known = began + stored
+        agreed, differing = set[str](), set[str]()
         for key, fact in passed.facts.items():
             facts = [owner.facts[key] for owner in known if key in owner.facts]
-            if facts and fact not in facts and key not in self._defaults:
+            if facts and key not in self._defaults:
+                (agreed if fact in facts else differing).add(key)
+        is_named = any(key in self._fields for key in agreed)
+        for key in differing:
+            if key not in self._fields or not _is_generated(*self._fields[key], is_named):
                 return reading
         return _OwnerReading(tuple(o.number for o in began), tuple(o.number for o in stored), False)
 
@@ -198,6 +256,8 @@ class OwnerMatcher:
             in_order = numbers == reading.stored and (
                 only_stored or not reading.began or self._are_unmoved(numbers)
             )
+            if len(numbers) == len(group) == 1 and not reading.stored:
+                numbers = (self._renewed(numbers[0], group[0]),)
             if len(numbers) == len(group) and (in_order or self._agree(group)):
                 for number, passed in zip(numbers, group, strict=True):
                     if number in self._began.of_number or self._may_be_new(reading):
@@ -218,6 +278,18 @@ class OwnerMatcher:
             return False
         old, new = reading.began[0], reading.stored[0]
         return self._replaces[new] == old and old not in self._stored.of_number
+
+    def _renewed(self, old: int, passed: int) -> int:
+        """The value that a tool put in the place of `old`, if the holder's identifiers are kept."""
+        new = self._successors.get((old, self._began.of_number[old][0][0]))
+        if new is None or old in self._stored.of_number:
+            return old
+        around = zip(self._passed_holders[passed], self._stored_holders[new], strict=False)
+        return old if any(names_another(*pair) for pair in around) else new
+
+    def is_from_beginning(self, number: int) -> bool:
+        """Whether the run began with this value, or with one in its place."""
+        return any(each in self._began.of_number for each in (number, self._replaces[number]))
 
     def _may_be_new(self, reading: _OwnerReading) -> bool:
         """Whether the value passed can stand for one that a tool set.

@@ -6,7 +6,9 @@ import hashlib
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import combinations, islice, product
 from typing import Any
 
 from batonpass.agent.boundary import Boundary
@@ -15,6 +17,13 @@ from batonpass.base.secret_mask import SecretMask, spellings
 from batonpass.journal.context.snapshot import Quote, TextNode
 
 _SURROGATE = re.compile("([\ud800-\udfff])")
+# Each try costs one slow hash.
+_MAX_TRIES = 32
+_MAX_CHOICES = 5_000
+
+
+def _source(quote: Quote) -> int | str:
+    return quote.field if quote.number is None else quote.number
 
 
 def _texts(value: Any) -> list[str]:
@@ -27,6 +36,7 @@ class Quoter:
         self._mask, self._known = SecretMask(), 0
         self._free: set[str] = set()
         self._hashed: tuple[set[str], str] = set(), ""
+        self._moved: dict[tuple[int | str, int], str] = {}
         self.salt = os.urandom(16).hex()
 
     def refresh(self) -> None:
@@ -81,9 +91,33 @@ class Quoter:
         """The quoted text, and its spelling there. Raises `LookupError` if there is none."""
         if quote.spelling is None:
             raise LookupError
-        number = quote.number
-        texts = self._texts_of(quote.field) if number is None else _texts(private[number])
-        return texts[quote.nth], sorted(spellings(texts[quote.nth]))[quote.spelling]
+        source = _source(quote)
+        text = self._moved.get((source, quote.nth)) or self._texts_in(source, private)[quote.nth]
+        return text, sorted(spellings(text))[quote.spelling]
+
+    def _texts_in(self, source: int | str, private: Mapping[int, Any]) -> list[str]:
+        return self._texts_of(source) if isinstance(source, str) else _texts(private[source])
+
+    def locate(
+        self, quotes: Iterable[Quote], private: Mapping[int, Any], hashed: str, likely: set[str]
+    ) -> None:
+        """Finds the texts that give `hashed`: rotating one text of a value moves the others."""
+        self._moved = {}
+        wanted: dict[int | str, set[int]] = defaultdict(set)
+        for quote in quotes:
+            if quote.spelling is None or not (quote.number is None or quote.number in private):
+                return
+            wanted[_source(quote)].add(quote.nth)
+        places = [(source, nth) for source, nths in wanted.items() for nth in sorted(nths)]
+        choices = [
+            _choices(self._texts_in(source, private), sorted(nths), likely)
+            for source, nths in wanted.items()
+        ]
+        for choice in islice(product(*choices), _MAX_TRIES if places else 0):
+            texts = [text for each in choice for text in each]
+            if self.hash(texts) == hashed:
+                self._moved = dict(zip(places, texts, strict=True))
+                return
 
     def hash(self, texts: Iterable[str]) -> str:
         """One slow, salted hash of all the quoted values, so that guessing at them is costly."""
@@ -95,6 +129,20 @@ class Quoter:
 
     def use_salt(self, salt: str) -> None:
         self.salt, self._hashed = salt or self.salt, (set(), "")
+
+
+def _choices(texts: list[str], nths: list[int], likely: set[str]) -> list[list[str]]:
+    """What `nths` may mean now: the `likely` texts first, and then the nearest."""
+
+    def rank(picked: tuple[int, ...]) -> tuple[bool, int]:
+        distance = sum(abs(at - nth) for at, nth in zip(picked, nths, strict=True))
+        return not likely.issuperset(texts[at] for at in picked), distance
+
+    picks = set(islice(combinations(range(len(texts)), len(nths)), _MAX_CHOICES))
+    for shift in range(-2, 3):  # which a long list of texts would put past the limit
+        if nths[0] + shift >= 0 and nths[-1] + shift < len(texts):
+            picks.add(tuple(nth + shift for nth in nths))
+    return [[texts[at] for at in picked] for picked in sorted(sorted(picks), key=rank)[:_MAX_TRIES]]
 
 
 def _split(parts: list[str | int | Quote], at: str, filler: int | Quote) -> list[str | int | Quote]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import UserDict, defaultdict, deque
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 from batonpass.agent.private import declared_fields, join
 from batonpass.base.errors import UserError
+from batonpass.base.log import logger
 from batonpass.journal.context import snapshot as s
 from batonpass.journal.context.class_names import (
     NO_DEFAULT,
@@ -26,7 +27,6 @@ from batonpass.journal.context.walk import ContextWalk, PrivateTracker, attribut
 from batonpass.journal.json_values import SEQUENCES, field_values, is_private, is_set
 
 _ABSENT: Any = object()
-_FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, str, bool, tuple)}
 
 
 class ContextEdits:
@@ -106,6 +106,37 @@ def _is_frozen(cls: type) -> bool:
     return bool(frozen or getattr(cls, "model_config", {}).get("frozen"))
 
 
+def _quotes_in(node: s.Node) -> Iterator[s.Quote]:
+    inner: list[s.Node] = []
+    match node:
+        case s.TextNode():
+            yield from (part for part in node.parts if isinstance(part, s.Quote))
+        case s.ScalarNode():
+            inner = [node.value]
+        case s.ListNode():
+            inner = node.members
+        case s.DictNode():
+            inner = [each for pair in node.pairs for each in pair]
+        case s.ObjectNode():
+            inner = [*node.fields.values(), *node.attributes.values()]
+    for each in inner:
+        yield from _quotes_in(each)
+
+
+def _unmade(cls: Any, name: str, base: Any) -> Any:
+    """What an attribute holds until a tool makes it, or `NO_DEFAULT` if that is not known."""
+    if base is not None:
+        value = getattr(base, name, _ABSENT)
+        return NO_DEFAULT if value is not _ABSENT and is_set(value) else value
+    # What runs after `__init__` may have made the attribute, and it does not run again.
+    hook = getattr(cls, "__post_init__", None) or getattr(cls, "model_post_init", None)
+    if hook and not hook.__module__.startswith("pydantic."):
+        return NO_DEFAULT
+    if declared := getattr(cls, "__private_attributes__", {}).get(name):
+        return None if declared.default is None and not declared.default_factory else NO_DEFAULT
+    return _ABSENT
+
+
 class ContextRestorer:
     def __init__(self, context: Any, snapshot: s.ContextSnapshot, quoter: Quoter) -> None:
         self._context, self._snapshot, self._quoter = context, snapshot, quoter
@@ -118,6 +149,8 @@ class ContextRestorer:
         matches = self._matcher.match().items()
         self.private = {number: passed.values[match] for number, match in matches}
         self._holders = {number: passed.holders[match] for number, match in matches}
+        likely = {text for _, text in walk.quotes}
+        quoter.locate(_quotes_in(snapshot.root), self.private, snapshot.quotes_hash, likely)
         self._edits = ContextEdits()
         self._shared: dict[int, Any] = {}
         self._taken = {id(context)}
@@ -233,7 +266,12 @@ class ContextRestorer:
         for stored_key, member in node.pairs:
             inner = join(path, s.plain(stored_key))
             key = self._build(stored_key, None, hint, inner)
-            pairs.append((key, self._build(member, (current or {}).get(key), hint, inner)))
+            counterpart = (current or {}).get(key)
+            if counterpart is None and isinstance(member, s.DictNode) and member.factory:
+                # In nested defaultdicts, the outer one's factory knows the inner one's.
+                make = getattr(current, "default_factory", None)
+                counterpart = make() if make else None
+            pairs.append((key, self._build(member, counterpart, hint, inner)))
         if isinstance(current, MutableMapping):
             self._edits.fill(current, pairs)
         elif cls is MappingProxyType:
@@ -242,12 +280,22 @@ class ContextRestorer:
             current = cls.__new__(cls) if issubclass(cls, dict) else cls()
             _fill(current, pairs)
             if node.factory:
-                current.default_factory = _FACTORIES[node.factory]
+                current.default_factory = self._factory(node.factory, hint, path)
         elif current is None or dict(current) != dict(pairs):
             raise TypeError("a mapping that cannot be filled")
         for (stored_key, member), (key, value) in zip(node.pairs, pairs, strict=True):
             self._note(current, [((key,), stored_key, key), (key, member, value)])
         return current
+
+    def _factory(self, name: str, hint: Any, path: str) -> type | None:
+        if name != "function" and (cls := find_class(name, list(classes_in(hint)))):
+            return cls
+        logger.warning(
+            "The saved context field %r is restored without its default_factory, so a missing key "
+            "raises KeyError. Use a class as the factory, or pass a defaultdict in that place.",
+            path,
+        )
+        return None
 
     def _object(self, node: s.ObjectNode, cls: Any, current: Any, path: str) -> Any:
         base = self._base(node, cls, current, path)
@@ -268,11 +316,22 @@ class ContextRestorer:
 
     def _base(self, node: s.ObjectNode, cls: type, current: Any, path: str) -> Any:
         """The caller's object that `node` stands for: the one that brought its private values."""
-        members = (node.fields | node.attributes).values()
-        numbers = [each.number for each in members if isinstance(each, s.PrivateNode)]
+        members = (node.fields | node.attributes).items()
+        numbers = {name: each.number for name, each in members if isinstance(each, s.PrivateNode)}
         if path and numbers:
-            current = next((self._holders[n] for n in numbers if n in self._holders), None)
+            holders = (self._holders[n] for n in numbers.values() if n in self._holders)
+            is_all_lazy = all(self._is_lazy(node, cls, name) for name in numbers)
+            current = next(holders, current if is_all_lazy else None)
         return current if self._take(current, cls, path) else None
+
+    def _is_lazy(self, node: s.ObjectNode, cls: type, name: str) -> bool:
+        """Whether `name` is an unmarked attribute in which a tool put a client or the like."""
+        member = node.attributes.get(name)
+        return (
+            isinstance(member, s.PrivateNode)
+            and not is_private(cls, name)
+            and not self._matcher.is_from_beginning(member.number)
+        )
 
     def _members(self, node: s.ObjectNode, cls: Any, base: Any, path: str) -> dict[str, Any]:
         """The stored values, and the caller's or the defaults for fields that are not stored."""
@@ -289,7 +348,12 @@ class ContextRestorer:
                     f"The saved context has a field {inner!r} that {cls.__name__} lacks. "
                     "Add it back to go on with this run."
                 )
-            if isinstance(member, s.PrivateNode) or not is_private(cls, name):
+            is_missing = isinstance(member, s.PrivateNode) and member.number not in self.private
+            is_lazy = is_missing and self._is_lazy(node, cls, name)
+            if is_lazy and (unmade := _unmade(cls, name, base)) is not NO_DEFAULT:
+                if unmade is not _ABSENT:
+                    values[name] = unmade
+            elif isinstance(member, s.PrivateNode) or not is_private(cls, name):
                 hint = declared[name].hint if name in declared else None
                 values[name] = self._build(member, getattr(base, name, None), hint, inner)
             elif base is None:  # it has been declared private since, so only the caller has it
