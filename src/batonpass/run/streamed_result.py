@@ -110,9 +110,13 @@ class RunResultStreaming(RunResultBase):
                 for part in feed.read(cursor):
                     if isinstance(part, ModelStream):
                         arrived = part.events
+                        # Thousands of kept events slow the garbage collector; their text does not.
+                        keeps_text = view is _as_text and len(arrived) > 64 and feed.has_one_reader
                         while (offset := cursor.offset) < len(arrived) and not self._cancelled:
                             cursor.offset = offset + 1
                             if seen := view(arrived[offset]):
+                                if keeps_text:
+                                    arrived[offset] = seen
                                 yield seen
                     elif seen := view(part):
                         yield seen
@@ -190,6 +194,8 @@ def _ended(task: asyncio.Task[None], feed: LiveFeed) -> None:
 def _as_stream_event(event: Any) -> StreamEvent | None:
     if type(event) is dict:
         return raw_event(event)
+    if type(event) is str:
+        return raw_event({"type": _TEXT_DELTA, "delta": event})
     if isinstance(event, ItemAdded):
         name = EVENT_NAMES.get(event.item.type)
         return RunItemStreamEvent(name, event.item) if name else None
@@ -203,4 +209,6 @@ def _as_stream_event(event: Any) -> StreamEvent | None:
 def _as_text(event: Any) -> Any:
     if type(event) is dict:
         return event.get("delta") if event.get("type") == _TEXT_DELTA else None
+    if type(event) is str:
+        return event
     return event.delta if getattr(event, "type", None) == _TEXT_DELTA else None

@@ -21,7 +21,10 @@ _STALL_SECONDS = 2.0
 
 
 class ModelStream(Struct, eq=False):
-    """One model call's events, as the model sent them, since most are never looked at."""
+    """One model call's events, as the model sent them, since most are never looked at.
+
+    A delta that `stream_text` has read may have been replaced by its text.
+    """
 
     after: int
     """The position of the journal event that they follow."""
@@ -116,6 +119,10 @@ class LiveFeed:
         self._waiters.clear()
 
     # The readers' side
+
+    @property
+    def has_one_reader(self) -> bool:
+        return len(self._cursors) == 1
 
     def join(self, after: int) -> Cursor:
         """A reader of the events behind `after`, and of any model call that is under way."""
