@@ -137,13 +137,15 @@ async def test_a_reader_that_joins_in_mid_answer_gets_its_text_from_the_start(er
     assert await lines(second) == [(1, "你"), (1, "好"), *ending]
 
 
-async def test_text_that_another_reader_has_had_is_still_there_for_one_that_joins():
-    result = Runner.run_streamed(slow_answer("字" * 200, gate := asyncio.Event()), "Q")
-    texts = result.stream_text()
-    assert [await anext(texts) for _ in range(200)] == ["字"] * 200
+@pytest.mark.parametrize("reader", ["stream_text", "stream_events"])
+async def test_text_that_another_reader_has_had_is_still_there_for_one_that_joins(reader):
+    result = Runner.run_streamed(slow_answer("字" * 400, gate := asyncio.Event()), "Q")
+    first = getattr(result, reader)()
+    for _ in range(400):
+        await anext(first)
     late = result.events(1, deltas=True)
     gate.set()
-    assert (await lines(late))[:-2] == [(1, "字")] * 200
+    assert (await lines(late))[:-2] == [(1, "字")] * 400
 
 
 async def test_a_cancelled_run_ends_as_interrupted():

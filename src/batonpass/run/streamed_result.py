@@ -111,12 +111,13 @@ class RunResultStreaming(RunResultBase):
                     if isinstance(part, ModelStream):
                         arrived = part.events
                         # Thousands of kept events slow the garbage collector; their text does not.
-                        keeps_text = view is _as_text and len(arrived) > 64 and feed.has_one_reader
+                        keeps_text = len(arrived) > 256 and feed.has_one_reader
                         while (offset := cursor.offset) < len(arrived) and not self._cancelled:
                             cursor.offset = offset + 1
-                            if seen := view(arrived[offset]):
+                            if seen := view(event := arrived[offset]):
                                 if keeps_text:
-                                    arrived[offset] = seen
+                                    text = seen if view is _as_text else _as_text(event)
+                                    arrived[offset] = text or event
                                 yield seen
                     elif seen := view(part):
                         yield seen

@@ -23,7 +23,7 @@ _STALL_SECONDS = 2.0
 class ModelStream(Struct, eq=False):
     """One model call's events, as the model sent them, since most are never looked at.
 
-    A delta that `stream_text` has read may have been replaced by its text.
+    In a long answer, a text delta that the only reader has had is replaced by its text.
     """
 
     after: int
