@@ -148,6 +148,20 @@ async def test_text_that_another_reader_has_had_is_still_there_for_one_that_join
     assert (await lines(late))[:-2] == [(1, "字")] * 400
 
 
+async def test_a_loop_that_starts_late_in_a_long_answer_gets_the_earlier_deltas():
+    result = Runner.run_streamed(slow_answer("字" * 400, gate := asyncio.Event()), "Q")
+    first = result.stream_text()
+    for _ in range(400):
+        await anext(first)
+
+    async def read():
+        raw = [e.data async for e in result.stream_events() if e.type == "raw_response_event"]
+        return [data.delta for data in raw if data.type == "response.output_text.delta"]
+
+    gate.set()
+    assert await asyncio.create_task(read()) == ["字"] * 400
+
+
 async def test_a_cancelled_run_ends_as_interrupted():
     result = Runner.run_streamed(slow_answer("a", asyncio.Event()), "Q")
     await anext(events := result.events())

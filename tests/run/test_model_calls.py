@@ -33,7 +33,7 @@ from batonpass.tracing.store import TraceStore
 from tests.support import conversations as items
 from tests.support.counter import Counter
 from tests.support.mock_server import MockServer
-from tests.support.runs import call, script
+from tests.support.runs import call, input_check, script
 
 CARD = "4242424242424242"
 
@@ -123,6 +123,21 @@ async def test_only_a_message_that_has_passed_its_guardrails_causes_a_summary(in
     assert len(result.input_guardrail_results) == 1
     assert items.texts(run.model.last_call.input)[0].endswith("They paid.")
     assert items.texts(await run.session.get_items(4)) == ["q0", "a0", "hi", "answer"]
+
+
+@pytest.mark.parametrize(("guarded", "summaries"), [(False, [True]), (True, [False, True])])
+async def test_an_input_callback_runs_twice_only_if_guardrails_precede_a_summary(
+    guarded, summaries
+):
+    def note(history, new):
+        seen.append("They paid." in str(history))
+        return history + new
+
+    seen = []
+    await Summarised(input_guardrails=[input_check(False)] * guarded).run(
+        session_input_callback=note
+    )
+    assert seen == summaries
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -11,7 +11,7 @@ from batonpass.history.items import (
     Item,
     TResponseInputItem,
     call_output,
-    is_user_message,
+    last_user_message,
     refusal_of,
     text_of,
     to_items,
@@ -63,8 +63,7 @@ class ItemHelpers:
     @classmethod
     def last_user_text(cls, input: str | list[TResponseInputItem]) -> str:
         """What the user said last, from either form of input that a guardrail may get."""
-        messages = filter(is_user_message, reversed(to_items(input)))
-        return text_of(next(messages, {}))
+        return text_of(last_user_message(to_items(input)) or {})
 
     @classmethod
     def text_message_outputs(cls, items: Iterable[RunItem]) -> str:

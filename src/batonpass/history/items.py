@@ -59,6 +59,10 @@ def is_user_message(item: Item) -> bool:
     return item.get("role") == "user"
 
 
+def last_user_message(items: list[Item]) -> Item | None:
+    return next(filter(is_user_message, reversed(items)), None)
+
+
 def text_of(item: Item) -> str:
     """The text of a message or of a tool's output, without images, files or refusals."""
     content = item.get("content") or item.get("output") or ""

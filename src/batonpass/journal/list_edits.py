@@ -9,7 +9,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from batonpass.base import jsonio
 from batonpass.base.jsonio import Json
@@ -40,7 +40,7 @@ Edit: TypeAlias = Stretch | NewValue | ChangedValue
 def find_in(earlier: Sequence[Hashable], wanted: Iterable[Hashable]) -> list[int | None]:
     """The position of each of `wanted` in `earlier`, or None.
 
-    None is used twice, so that a conversation that repeats itself still gives long stretches.
+    No position is given twice, so that repeated messages still give consecutive positions.
     """
     positions: dict[Hashable, deque[int]] = defaultdict(deque)
     for position, value in enumerate(earlier):
@@ -65,12 +65,17 @@ def to_stretches(positions: Iterable[int]) -> list[Stretch]:
     stretches: list[Stretch] = []
     end = 0
     for position in positions:
-        if stretches and position == end:
-            stretches[-1] = stretches[-1][0], stretches[-1][1] + 1
-        else:
-            stretches.append((position - end, 1))
+        _add_position(stretches, position, end)
         end = position + 1
     return stretches
+
+
+def _add_position(edits: list[Any], position: int, end: int) -> None:
+    """Lengthens the last stretch if `position` is its `end`, and otherwise starts another."""
+    if edits and position == end and isinstance(last := edits[-1], tuple):
+        edits[-1] = last[0], last[1] + 1
+    else:
+        edits.append((position - end, 1))
 
 
 def from_stretches(stretches: Iterable[Sequence[int]], end: int = 0) -> list[int]:
@@ -95,12 +100,9 @@ def edits_between(earlier: list[Json], values: list[Json]) -> list[Edit]:
         if match is None:
             changed = None if longest is None else _changed(longest, old[longest], text)
             edits.append(changed or NewValue(value))
-            continue
-        if edits and match == end and isinstance(last := edits[-1], tuple):
-            edits[-1] = last[0], last[1] + 1
         else:
-            edits.append((match - end, 1))
-        end = match + 1
+            _add_position(edits, match, end)
+            end = match + 1
     return edits
 
 

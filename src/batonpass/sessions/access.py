@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from batonpass.base import jsonio
 from batonpass.base.errors import UserError
 from batonpass.base.log import logger
-from batonpass.history.items import Item, is_user_message, text_of
+from batonpass.history.items import Item, last_user_message, text_of
 from batonpass.sessions.backend import AGENT, CHAIN, HIDDEN, TURN
 from batonpass.sessions.encrypted import cipher_of
 from batonpass.sessions.ledger import Annotation, EarlierWrites
@@ -143,7 +143,7 @@ class SessionAccess:
         return bool(ledger.store.address or ledger.store.was_erased)
 
     async def has_lost(self, question: Item, calls: list[Item], before: list[Item]) -> bool:
-        """The same two questions for any other session, judged by its items alone.
+        """Whether a session without marks has had a run's turn undone or cleared, by its items.
 
         `before` is the history that preceded the run's turn. A session that trims itself loses
         that first, while undo leaves it.
@@ -152,9 +152,10 @@ class SessionAccess:
         gained = stored - Counter(map(_essence, before))
         if any(_essence(item) in gained for item in (question, *calls)):
             return False
-        earlier = next(filter(is_user_message, reversed(before)), None)
+        earlier = last_user_message(before)
         if earlier and _essence(earlier) in stored:
-            # A session may keep only some items, or reword them. Undo leaves no question behind.
+            # With no call to look for, any newer question may be this one as the session
+            # reworded it, to redact it for instance.
             is_reworded = not calls and any(each[0] == "user" for each in gained)
             return not is_reworded
         if not stored and not await self._view.has_expired_items():

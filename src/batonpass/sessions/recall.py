@@ -92,6 +92,7 @@ class Recall:
         )
 
     async def _fetch(self, count: int | None) -> Page:
+        # A row can have several `TURN` marks, since a run may stop more than once after it.
         wanted = {AGENT: 1, CHAIN: 1, SUMMARY: 1, TURN: count and 4 * count}
         page, marks = await self._view.read(count, wanted)
         self._turn_marks = marks.pop(TURN) if self._has_marks else []
@@ -190,7 +191,7 @@ class Recall:
 
 
 def input_checksum(input: list[Item]) -> int:
-    """Tells a retry from a new message. It is too short to give the text away."""
+    """Tells a retry from a new message, without keeping text that the session may redact."""
     return zlib.crc32(jsonio.encode(jsonio.to_plain(input, order="sorted")))
 
 

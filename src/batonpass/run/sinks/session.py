@@ -10,7 +10,7 @@ from batonpass.agent.graph import reachable_agents
 from batonpass.base import jsonio
 from batonpass.base.callbacks import uninterrupted
 from batonpass.base.errors import UserError
-from batonpass.history.items import Item, is_user_message, to_items
+from batonpass.history.items import Item, is_user_message, last_user_message, to_items
 from batonpass.history.pairing import as_repeated, call_id_of, is_call, is_result
 from batonpass.history.turns import turn_starts
 from batonpass.journal.entries import HistoryErased, Saved, Saving
@@ -71,8 +71,7 @@ class SessionWriter:
         return any([await access.was_undone(key) for key in keys if key])
 
     def _question(self) -> Item | None:
-        input = to_items(self._journal.begun.input)
-        return next(filter(is_user_message, reversed(input)), None)
+        return last_user_message(to_items(self._journal.begun.input))
 
     async def save(self) -> None:
         """A write that has begun is finished, even if the run is cancelled."""
@@ -124,7 +123,9 @@ class SessionWriter:
             await self._run.commit()
             await self._access.write(_batch(journal))
             journal.append(Saved())
-        if is_first:  # or after a crash, a cleared session would look like one never written
+        # The store must know of the first write. After a crash, a session that was cleared would
+        # otherwise look like one that this run had never written to.
+        if is_first:
             await self._run.commit()
 
     async def _to_repeat(self) -> list[Item]:
